@@ -1,0 +1,229 @@
+// Package guestdb reads another program's SQLite file without harming it.
+//
+// A guest never writes, keeps its transactions short and lets go of the file
+// when idle: a reader that stays attached keeps the owner's write-ahead log
+// alive, which corrupts a later restore, and makes Hermes postpone repairs.
+// The files are never opened outside SQLite, because closing any descriptor
+// drops the whole process's POSIX locks.
+package guestdb
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"net/url"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
+)
+
+const (
+	// linger is how long a connection waits for the next call of a burst.
+	linger = 50 * time.Millisecond
+	// LockWait is how long a read waits for the owner to release its lock.
+	LockWait = 2 * time.Second
+)
+
+var (
+	connectionCount atomic.Int64
+	// useOFDLocks ties locks to our descriptors rather than to the process,
+	// where the platform can; elsewhere the refusal leaves the default in place.
+	useOFDLocks = sync.OnceFunc(func() { _, _ = sqlite.OFDLocking(true) })
+)
+
+// DB is a SQLite file that someone else owns. It is safe for concurrent use,
+// and the file need not exist yet.
+type DB struct {
+	path string
+
+	mu   sync.Mutex
+	idle *connection
+}
+
+// New returns a DB for the file at the absolute path. Nothing is opened.
+func New(path string) *DB { return &DB{path: path} }
+
+// Path returns the file's path.
+func (db *DB) Path() string { return db.path }
+
+// Close lets go of the file at once. The DB stays usable.
+func (db *DB) Close() {
+	if conn := db.takeIdle(); conn != nil {
+		conn.close()
+	}
+}
+
+// Begin starts a read of one snapshot. While the owner holds the lock it
+// retries until deadline. The caller must call End.
+func (db *DB) Begin(ctx context.Context, deadline time.Time) (*Tx, error) {
+	for started := time.Now(); ; {
+		tx, err := db.tryBegin(ctx)
+		if err == nil {
+			return tx, nil
+		}
+		if !isTransient(err) || time.Now().After(deadline) {
+			return nil, db.explain(err)
+		}
+		// SQLite's own busy handler sleeps in steps longer than a whole commit.
+		select {
+		case <-time.After(min(time.Since(started)/8, 50*time.Millisecond)):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+func (db *DB) tryBegin(ctx context.Context) (*Tx, error) {
+	stamp := db.Stamp()
+	if stamp.err != nil {
+		return nil, stamp.err
+	}
+	if conn := db.takeIdle(); conn != nil {
+		// SQLite would not notice that the file was replaced or overwritten.
+		if conn.opened.file.Equal(stamp.file) {
+			return db.beginOn(ctx, conn)
+		}
+		conn.close()
+	}
+	// Sidecars made by another user would lock the owner out of its own store.
+	if !ownsOrRoot(stamp.file.Info()) && !db.hasSidecars() {
+		return db.beginDetached(ctx, stamp)
+	}
+	tx, err := db.openAndBegin(ctx, stamp, false)
+	if code := errorCode(err); code == sqlite3.SQLITE_READONLY_DIRECTORY || code&0xff == sqlite3.SQLITE_CANTOPEN {
+		return db.beginDetached(ctx, stamp)
+	}
+	return tx, err
+}
+
+// beginDetached reads without locks or sidecars. That is sound only while no
+// log or journal holds part of the data; End checks that none appeared.
+func (db *DB) beginDetached(ctx context.Context, stamp Stamp) (*Tx, error) {
+	switch {
+	case stamp.wal.Exists():
+		return nil, errOrphanedLog
+	case exists(db.path + "-journal"):
+		return nil, errChanged
+	}
+	return db.openAndBegin(ctx, stamp, true)
+}
+
+func (db *DB) openAndBegin(ctx context.Context, stamp Stamp, detached bool) (*Tx, error) {
+	useOFDLocks()
+	options := "mode=ro&_pragma=query_only(1)"
+	if detached {
+		options += "&immutable=1"
+	}
+	connector, err := sqlite.NewConnector(FileURL(db.path, options))
+	if err != nil {
+		return nil, err
+	}
+	pool := sqlx.NewDb(sql.OpenDB(connector), "sqlite")
+	conn, err := pool.Connx(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, errors.Join(err, pool.Close())
+	}
+	return db.beginOn(ctx, &connection{
+		id: connectionCount.Add(1), pool: pool, conn: conn, opened: stamp, detached: detached,
+		statements: map[string]*sqlx.Stmt{},
+	})
+}
+
+func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
+	tx := &Tx{db: db, conn: conn, ctx: ctx, version: Version{connection: conn.id}}
+	err := conn.exec("BEGIN")
+	if err == nil {
+		// The first statement takes the lock and fixes the snapshot.
+		err = tx.each(context.WithoutCancel(ctx), "PRAGMA data_version", nil, func(rows *sqlx.Rows) error {
+			return rows.Scan(&tx.version.data)
+		})
+	}
+	if err != nil {
+		conn.close()
+		return nil, err
+	}
+	return tx, nil
+}
+
+// FileURL returns the SQLite address of path, whatever characters it holds.
+func FileURL(path, options string) string {
+	path = filepath.ToSlash(path)
+	if !strings.HasPrefix(path, "/") {
+		path = "/" + path // a Windows drive
+	}
+	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
+}
+
+func (db *DB) takeIdle() *connection {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	conn := db.idle
+	db.idle = nil
+	return conn
+}
+
+// park keeps conn until its time is up, unless one is kept already.
+func (db *DB) park(conn *connection) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	left := time.Until(conn.keepUntil)
+	if db.idle != nil || left <= 0 {
+		conn.close()
+		return
+	}
+	db.idle = conn
+	if conn.timer != nil {
+		conn.timer.Reset(left)
+		return
+	}
+	conn.timer = time.AfterFunc(left, func() {
+		db.mu.Lock()
+		defer db.mu.Unlock()
+		if db.idle == conn {
+			db.idle = nil
+			conn.close()
+		}
+	})
+}
+
+type connection struct {
+	id         int64
+	pool       *sqlx.DB
+	conn       *sqlx.Conn
+	statements map[string]*sqlx.Stmt
+	opened     Stamp
+	detached   bool
+	keepUntil  time.Time
+	timer      *time.Timer
+}
+
+func (c *connection) prepare(query string) (*sqlx.Stmt, error) {
+	if stmt, ok := c.statements[query]; ok {
+		return stmt, nil
+	}
+	stmt, err := c.conn.PreparexContext(context.Background(), query)
+	if err == nil {
+		c.statements[query] = stmt
+	}
+	return stmt, err
+}
+
+func (c *connection) exec(query string) error {
+	_, err := c.conn.ExecContext(context.Background(), query)
+	return err
+}
+
+// close ignores errors: nothing was written, so nothing can be lost.
+func (c *connection) close() {
+	for _, stmt := range c.statements {
+		_ = stmt.Close()
+	}
+	_ = c.conn.Close()
+	_ = c.pool.Close()
+}

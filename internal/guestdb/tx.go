@@ -1,0 +1,124 @@
+package guestdb
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// readLimit ends a read that would otherwise keep the owner waiting.
+const readLimit = 10 * time.Second
+
+// Stop, returned by a row callback, ends the query early without an error.
+var Stop = errors.New("stop reading rows") //nolint:staticcheck,revive // a signal, like fs.SkipDir
+
+// Version identifies a snapshot. Equal versions hold the same data; unequal
+// ones may too, since SQLite counts changes per connection.
+type Version struct {
+	connection, data int64
+}
+
+// Tx is one read of one snapshot. It is not safe for concurrent use.
+type Tx struct {
+	db      *DB
+	conn    *connection
+	ctx     context.Context
+	version Version
+	failed  bool
+}
+
+// Version returns the snapshot's version.
+func (tx *Tx) Version() Version { return tx.version }
+
+// Opened returns the files' stamp from when the connection was made.
+func (tx *Tx) Opened() Stamp { return tx.conn.opened }
+
+// Each calls visit for every row of an indexed query. Cancellation is noticed
+// between rows, which spares the driver a goroutine per query.
+func (tx *Tx) Each(query string, args []any, visit func(*sqlx.Rows) error) error {
+	return tx.db.explain(tx.each(context.Background(), query, args, visit))
+}
+
+// Get scans the first row of an indexed query into dest, which keeps its
+// values if there is none.
+func (tx *Tx) Get(query string, args []any, dest ...any) error {
+	return tx.Each(query, args, func(rows *sqlx.Rows) error {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		return Stop
+	})
+}
+
+// Search is Each for a query that may work long before its first row: it is
+// interrupted as soon as ctx ends.
+func (tx *Tx) Search(ctx context.Context, query string, args []any, visit func(*sqlx.Rows) error) error {
+	return tx.db.explain(tx.each(ctx, query, args, visit))
+}
+
+func (tx *Tx) each(ctx context.Context, query string, args []any, visit func(*sqlx.Rows) error) (err error) {
+	defer func() { tx.failed = tx.failed || err != nil }()
+	stmt, err := tx.conn.prepare(query)
+	if err != nil {
+		return err
+	}
+	rows, err := stmt.QueryxContext(ctx, args...)
+	if err != nil {
+		return err
+	}
+	defer rows.Close()
+	started := time.Now()
+	for count := 1; rows.Next(); count++ {
+		if err := visit(rows); errors.Is(err, Stop) {
+			return nil
+		} else if err != nil {
+			return err
+		}
+		if count%64 != 0 {
+			continue
+		}
+		if err := tx.ctx.Err(); err != nil {
+			return err
+		}
+		if time.Since(started) > readLimit {
+			return errTooSlow
+		}
+	}
+	return rows.Err()
+}
+
+// KeepWarm asks End to keep the connection for a moment, for the next call of
+// a burst. Without it End lets go as soon as no earlier caller wants it kept.
+func (tx *Tx) KeepWarm() { tx.conn.keepUntil = time.Now().Add(linger) }
+
+// End finishes the read. An error means that what was read cannot be trusted.
+func (tx *Tx) End() error {
+	conn := tx.conn
+	if conn.detached {
+		conn.close()
+		if !tx.db.Stamp().Equal(conn.opened) {
+			return tx.db.explain(errChanged)
+		}
+		return nil
+	}
+	if tx.failed || conn.exec("ROLLBACK") != nil {
+		conn.close()
+		return nil
+	}
+	tx.db.park(conn)
+	return nil
+}
+
+// Columns returns the names of a table's columns; none if there is no such table.
+func (tx *Tx) Columns(table string) (map[string]bool, error) {
+	columns := map[string]bool{}
+	err := tx.Each("SELECT name FROM pragma_table_info(?)", []any{table}, func(rows *sqlx.Rows) error {
+		var name string
+		err := rows.Scan(&name)
+		columns[name] = true
+		return err
+	})
+	return columns, err
+}
