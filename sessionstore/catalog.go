@@ -1,0 +1,176 @@
+package sessionstore
+
+import (
+	"maps"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+)
+
+// catalog is the derived view of which conversations exist and which sessions
+// are theirs. Each call checks it against the files first.
+type catalog struct {
+	scope chatscope.Scope
+
+	// version rises whenever the store may have changed. Whatever is read
+	// lazily remembers the version it was read at.
+	version   int
+	freshness guestdb.Freshness
+	snapshot  guestdb.Version
+	head      int64
+	census    sessionCensus
+
+	table routeTable
+	file  jsonFile[map[string]*route]
+	// routesChanged and sessionsChanged stay set until acted on, so that a
+	// failed refresh is taken up again.
+	routesChanged, sessionsChanged bool
+
+	routes   map[string]*route // the table's, then the file's
+	unrouted map[string]*route // for keys that only sessions remember
+	sessions map[string]*session
+
+	// conversations holds only those in scope: this is where scope is enforced.
+	conversations map[string]*conversation
+	recent        []*conversation
+	sorted        bool
+	// written holds the sessions with rows newer than their activity.
+	written map[*session]bool
+}
+
+// sessionCensus changes when a session is added, removed or given a key.
+type sessionCensus struct {
+	count, keyed, lastRowid int64
+	lastStart               seconds
+}
+
+func newCatalog(home hermeshome.Home, scope chatscope.Scope) catalog {
+	return catalog{
+		scope:           scope,
+		file:            jsonFile[map[string]*route]{path: home.Path("sessions", "sessions.json")},
+		sessionsChanged: true,
+	}
+}
+
+func (c *catalog) invalidate() { c.sessionsChanged = true }
+
+// syncCatalog brings the catalog up to date. If stat shows no change it opens nothing.
+func (r *reader) syncCatalog() error {
+	stamp := r.db.Stamp()
+	if r.tx != nil || !r.catalog.freshness.Holds(stamp) {
+		// A snapshot taken before the stamp says nothing about it.
+		stampIsOlder := r.tx == nil
+		if err := r.observe(); err != nil {
+			return err
+		}
+		if err := r.noteStoreChanges(); err != nil {
+			return err
+		}
+		if stampIsOlder {
+			r.catalog.freshness.Confirm(stamp)
+		}
+	}
+	c := &r.catalog
+	if c.file.sync(func(file gjson.Result) map[string]*route { return parseRouteFile(file, c.table.byKey) }) {
+		c.routesChanged = true
+	}
+	if !c.routesChanged && !c.sessionsChanged {
+		return nil
+	}
+	return r.rebuildCatalog()
+}
+
+func (r *reader) noteStoreChanges() error {
+	c := &r.catalog
+	if c.snapshot == r.tx.Version() {
+		return nil
+	}
+	c.version++
+	c.freshness.Doubt()
+
+	before := c.table.byKey
+	changed, err := c.table.sync(r)
+	if err != nil {
+		return err
+	}
+	if changed {
+		c.routesChanged = true
+		for key := range before {
+			if c.table.byKey[key] == nil {
+				c.file.current = false // its entry there was passed over
+			}
+		}
+	}
+
+	keyed := "0"
+	if r.schema.keyed {
+		keyed = "(SELECT count(*) FROM sessions WHERE session_key > '')"
+	}
+	var census sessionCensus
+	err = r.get("SELECT (SELECT count(*) FROM sessions), "+keyed+
+		", coalesce((SELECT max(rowid) FROM sessions), 0), (SELECT max(started_at) FROM sessions)",
+		nil, &census.count, &census.keyed, &census.lastRowid, &census.lastStart)
+	if err != nil {
+		return err
+	}
+	if census != c.census {
+		c.census, c.sessionsChanged = census, true
+	}
+	if !c.sessionsChanged && r.state.head > c.head {
+		if err := r.noteWrittenSessions(); err != nil {
+			return err
+		}
+	}
+	c.snapshot, c.head = r.tx.Version(), r.state.head
+	return nil
+}
+
+func (r *reader) noteWrittenSessions() error {
+	c := &r.catalog
+	ids, err := column[string](r,
+		"SELECT DISTINCT coalesce(session_id, '') FROM messages NOT INDEXED WHERE id > ?", c.head)
+	for _, id := range ids {
+		if s := c.sessions[id]; s != nil {
+			s.span, c.written[s] = nil, true
+		}
+	}
+	return err
+}
+
+func (r *reader) rebuildCatalog() error {
+	c := &r.catalog
+	routes := make(map[string]*route, len(c.table.byKey)+len(c.file.value))
+	maps.Copy(routes, c.file.value)
+	maps.Copy(routes, c.table.byKey)
+
+	sameSessions := maps.EqualFunc(routes, c.routes, func(a, b *route) bool { return a.sessionID == b.sessionID })
+	if c.sessionsChanged || !sameSessions {
+		sessions, err := r.loadSessions(routes)
+		if err != nil {
+			return err
+		}
+		unrouted, err := r.routesFromSessions(newestOfUnroutedKeys(sessions, routes))
+		if err != nil {
+			return err
+		}
+		c.sessions, c.unrouted, c.written = sessions, unrouted, map[*session]bool{}
+	}
+	c.routes = routes
+	c.attribute(r.schema.keyed)
+	c.routesChanged, c.sessionsChanged = false, false
+	return nil
+}
+
+// routingProblem says why conversations may be missing or out of date. From
+// 0.18 the database knows them without sessions.json.
+func (r *reader) routingProblem() *problem.Error {
+	if r.catalog.file.err == nil || r.schema.keyed {
+		return nil
+	}
+	return problem.New("routing_unreadable", "Cannot read the list of chats: %v", r.catalog.file.err).
+		WithHint("If Hermes is writing it, try again. Otherwise restore the file or restart the gateway.")
+}

@@ -1,0 +1,183 @@
+package sessionstore
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+)
+
+// Conversation describes a session key as it is now.
+type Conversation struct {
+	Key       string
+	SessionID string
+	Chat      chatscope.Chat
+	ChatType  string
+	// The names are nil where Hermes recorded none.
+	DisplayName, ChatName, UserName *string
+	// The times are ISO 8601 in local time, as Hermes writes them.
+	CreatedAt, UpdatedAt                   string
+	InputTokens, OutputTokens, TotalTokens int64
+	// Active is false once the current session has ended.
+	Active bool
+	// Last is the start of the latest message. Only lists set it.
+	Last *Message
+}
+
+// ListQuery selects a page of conversations. Zero filters match everything.
+type ListQuery struct {
+	Platform string
+	Search   string // part of a name or of the key, in any case
+	Since    time.Time
+	Offset   int
+	Limit    int
+}
+
+// List is a page of conversations, most recently active first.
+type List struct {
+	Conversations []Conversation
+	HasMore       bool
+	// Warning says why the list may be out of date.
+	Warning *problem.Error
+}
+
+// Conversations lists the conversations that match query.
+func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, err error) {
+	err = s.read(ctx, func(r *reader) error {
+		if list.Warning = r.routingProblem(); list.Warning != nil && !r.catalog.file.loaded {
+			return list.Warning
+		}
+		if err := r.refreshWritten(); err != nil {
+			return err
+		}
+		// Only the page's sessions are reread. If that reorders them, others may enter it.
+		var page []*conversation
+		for settled := false; !settled; settled = r.catalog.sorted {
+			page, list.HasMore = r.catalog.page(query)
+			if err := r.refreshActivity(currentSessions(page)); err != nil {
+				return err
+			}
+		}
+		if err := r.refreshPreviews(page); err != nil {
+			return err
+		}
+		list.Conversations = make([]Conversation, len(page))
+		for i, conv := range page {
+			list.Conversations[i] = conv.describe()
+			list.Conversations[i].Last = conv.preview.message
+		}
+		return nil
+	})
+	return list, err
+}
+
+// Conversation describes the conversation with the given key.
+func (s *Store) Conversation(ctx context.Context, key string) (found Conversation, err error) {
+	err = s.readConversation(ctx, key, func(r *reader, conv *conversation) error {
+		err := r.refreshActivity(currentSessions([]*conversation{conv}))
+		found = conv.describe()
+		return err
+	})
+	return found, err
+}
+
+func (s *Store) readConversation(ctx context.Context, key string, fn func(*reader, *conversation) error) error {
+	return s.read(ctx, func(r *reader) error {
+		conv, err := r.conversation(key)
+		if err != nil {
+			return err
+		}
+		return fn(r, conv)
+	})
+}
+
+// conversation gives one answer for a key out of scope and for an unknown one.
+func (r *reader) conversation(key string) (*conversation, error) {
+	if conv := r.catalog.conversations[key]; conv != nil {
+		return conv, nil
+	}
+	if err := r.routingProblem(); err != nil {
+		return nil, err
+	}
+	return nil, problem.New(problem.NotFound, "Conversation not found: %s", Clip(key, 300)).
+		WithHint("Pass a session_key from conversations_list.")
+}
+
+// refreshWritten rereads the activity of the sessions that gained rows.
+func (r *reader) refreshWritten() error {
+	if err := r.refreshActivity(slices.Collect(maps.Keys(r.catalog.written))); err != nil {
+		return err
+	}
+	clear(r.catalog.written)
+	return nil
+}
+
+func currentSessions(conversations []*conversation) []*session {
+	sessions := make([]*session, 0, len(conversations))
+	for _, conv := range conversations {
+		if conv.current != nil {
+			sessions = append(sessions, conv.current)
+		}
+	}
+	return sessions
+}
+
+func (c *catalog) sort() {
+	if !c.sorted {
+		slices.SortFunc(c.recent, func(a, b *conversation) int {
+			if order := cmp.Compare(b.updatedAt(), a.updatedAt()); order != 0 {
+				return order
+			}
+			return cmp.Compare(a.key, b.key)
+		})
+		c.sorted = true
+	}
+}
+
+func (c *catalog) page(query ListQuery) (page []*conversation, more bool) {
+	c.sort()
+	search, skip := strings.ToLower(query.Search), query.Offset
+	for _, conv := range c.recent {
+		switch {
+		case !conv.matches(query.Platform, query.Since), search != "" && !conv.nameContains(search):
+		case skip > 0:
+			skip--
+		case len(page) == query.Limit:
+			return page, true
+		default:
+			page = append(page, conv)
+		}
+	}
+	return page, false
+}
+
+func (c *conversation) matches(platform string, activeSince time.Time) bool {
+	return (platform == "" || strings.EqualFold(platform, c.route.chat.Platform)) &&
+		(activeSince.IsZero() || c.lastActivity() >= secondsOf(activeSince))
+}
+
+func (c *conversation) describe() Conversation {
+	route := c.route
+	described := Conversation{
+		Key: c.key, SessionID: route.sessionID, Chat: route.chat, ChatType: route.chatType,
+		DisplayName: route.displayName, ChatName: route.chatName, UserName: route.userName,
+		CreatedAt: route.createdAt, UpdatedAt: route.updatedAt,
+		InputTokens: route.inputTokens, OutputTokens: route.outputTokens, TotalTokens: route.totalTokens,
+		Active: true,
+	}
+	if s := c.current; s != nil {
+		described.SessionID, described.Active = s.id, s.endedAt == 0
+	}
+	if s := c.current; !c.entryIsRecord {
+		described.DisplayName = new(cmp.Or(deref(route.displayName), deref(route.chatName)))
+		described.CreatedAt, described.UpdatedAt = s.startedAt.iso(), s.updatedAt().iso()
+		described.InputTokens, described.OutputTokens = s.inputTokens, s.outputTokens
+		described.TotalTokens = s.inputTokens + s.outputTokens
+	}
+	return described
+}

@@ -1,0 +1,110 @@
+package sessionstore
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+)
+
+// Schema versions at which Hermes changed how it rewrites a transcript.
+const (
+	firstBulkRewriteSchema    = 11 // 0.12: /retry inserts its copies in one statement batch
+	firstKeptTimestampsSchema = 16 // 0.17: copies can keep their timestamps
+	firstAtomicRotationSchema = 23 // 0.19.1: a child session's copies come in one transaction
+)
+
+const (
+	wordIndex    = "messages_fts"
+	trigramIndex = "messages_fts_trigram"
+)
+
+// schema is what this store has. Hermes adds columns without raising its
+// version number, and does so while we run, so columns are probed.
+type schema struct {
+	cookie  int64 // SQLite's count of schema changes
+	version int
+	tables  []string
+	// keyed is true from 0.18, when sessions began to record their chat.
+	keyed bool
+
+	// SQL that hides the differences between releases.
+	rowColumns     string
+	sessionColumns string
+	originColumns  string
+	active         string
+	undone         string
+}
+
+func (s *schema) has(table string) bool { return slices.Contains(s.tables, table) }
+
+func (r *reader) syncSchema(force bool) error {
+	var probed schema
+	if err := r.get("PRAGMA schema_version", nil, &probed.cookie); err != nil {
+		return err
+	}
+	if !force && probed.cookie == r.schema.cookie {
+		return nil
+	}
+	var err error
+	if probed.tables, err = column[string](r, "SELECT name FROM sqlite_schema WHERE type = 'table'"); err != nil {
+		return err
+	}
+	if !probed.has("messages") || !probed.has("sessions") {
+		return problem.New(guestdb.CodeMissing, "%s holds no Hermes sessions yet", r.db.Path()).
+			WithHint("Start Hermes once. If you have used it already, check --home and --profile.")
+	}
+	if probed.has("schema_version") {
+		if err := r.get("SELECT coalesce(max(version), 0) FROM schema_version", nil, &probed.version); err != nil {
+			return err
+		}
+	}
+	messages, err := r.tx.Columns("messages")
+	if err != nil {
+		return err
+	}
+	sessions, err := r.tx.Columns("sessions")
+	if err != nil {
+		return err
+	}
+	probed.describeMessages(messages)
+	probed.describeSessions(sessions)
+	r.schema = probed
+	r.catalog.invalidate()
+	return nil
+}
+
+// orDefault is SQL for a column's value, or for fallback where the column is NULL or absent.
+func orDefault(columns map[string]bool, name, fallback string) string {
+	if !columns[name] {
+		return fallback
+	}
+	return fmt.Sprintf("coalesce(%s, %s)", name, fallback)
+}
+
+func (s *schema) describeMessages(columns map[string]bool) {
+	s.active = "(" + orDefault(columns, "active", "1") + " <> 0)"
+	s.undone = fmt.Sprintf("(NOT %s AND %s = 0)", s.active, orDefault(columns, "compacted", "0"))
+	kind := orDefault(columns, "display_kind", "''")
+	flags := fmt.Sprintf("%s*%d + %s*%d + (%s <> 0)*%d + CASE %s WHEN '' THEN 0 WHEN 'hidden' THEN %d ELSE %d END",
+		s.active, rowActive, s.undone, rowUndone, orDefault(columns, "observed", "0"), rowObserved,
+		kind, rowHidden, rowBookkeeping)
+	// Tool output is most of a store's bytes, and never shown.
+	s.rowColumns = "id, coalesce(session_id, ''), coalesce(role, ''), " +
+		"CASE WHEN role IN ('user', 'assistant') AND content NOTNULL THEN content ELSE '' END, " +
+		"timestamp, " + flags + ", " + orDefault(columns, "message_uid", "''")
+}
+
+func (s *schema) describeSessions(columns map[string]bool) {
+	s.keyed = columns["session_key"]
+	s.sessionColumns = "rowid, id, " + orDefault(columns, "session_key", "''") + `, coalesce(source, ''),
+		coalesce(parent_session_id, ''), CASE WHEN parent_session_id NOTNULL THEN coalesce(model_config, '') ELSE '' END,
+		started_at, ended_at, end_reason IS 'compression', ` + orDefault(columns, "last_activity_at", "0") + `,
+		CAST(coalesce(input_tokens, 0) AS INTEGER), CAST(coalesce(output_tokens, 0) AS INTEGER),
+		(SELECT max(timestamp) FROM messages WHERE session_id = sessions.id AND timestamp < 1e18)`
+	s.originColumns = "id"
+	for _, name := range []string{"origin_json", "display_name", "chat_id", "chat_type", "thread_id", "user_id"} {
+		s.originColumns += ", " + orDefault(columns, name, "''")
+	}
+}

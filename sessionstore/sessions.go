@@ -1,0 +1,200 @@
+package sessionstore
+
+import (
+	"slices"
+
+	"github.com/jmoiron/sqlx"
+	"github.com/tidwall/gjson"
+)
+
+// rotationSlack allows for a rotation's child being created just before its parent ends.
+const rotationSlack seconds = 1
+
+// unattendedSources are the sources of sessions that are not chats.
+var unattendedSources = []string{"cli", "tui", "cron", "subagent", "tool", "acp", "api_server", "desktop", "kanban"}
+
+// session is one row of the sessions table.
+type session struct {
+	rowid     int64
+	id        string
+	key       string
+	source    string
+	parentID  string
+	startedAt seconds
+	// delegated marks a subagent, branched a /branch, and reset a session
+	// that names its parent but starts empty.
+	delegated, branched, reset bool
+	sessionActivity
+
+	// The catalog sets these.
+	parent *session // the session whose rows this one begins by copying
+	owner  *conversation
+	// checked is the catalog version at which the activity was read.
+	checked int
+	// span bounds the ids of the session's rows; nil until first needed.
+	span *idSpan
+}
+
+// sessionActivity is the part of a session that changes as it is used.
+type sessionActivity struct {
+	endedAt                   seconds
+	compressed                bool
+	heartbeat                 seconds
+	lastStamp                 seconds // of its rows
+	inputTokens, outputTokens int64
+}
+
+type idSpan struct{ first, last int64 }
+
+func (s *session) updatedAt() seconds {
+	if latest := max(s.heartbeat, s.lastStamp); latest > 0 {
+		return latest
+	}
+	return s.startedAt
+}
+
+// subagent reports whether the session was spawned by another one's agent.
+func (s *session) subagent() bool {
+	return s.delegated || s.source == "subagent" || s.source == "tool"
+}
+
+// continues reports whether s is what parent was rotated into. Subagents are
+// children too, and before 0.17 only their start time tells them apart.
+func (s *session) continues(parent *session) bool {
+	return parent.compressed && !s.subagent() && !s.branched && !s.reset &&
+		s.startedAt >= parent.endedAt-rotationSlack
+}
+
+// mayBecomeChat reports whether a session that no conversation owns looks
+// like a chat whose routing has yet to be written.
+func (s *session) mayBecomeChat() bool {
+	return s.parentID == "" && !slices.Contains(unattendedSources, s.source)
+}
+
+func sessionIDs(sessions []*session) []string {
+	ids := make([]string, len(sessions))
+	for i, s := range sessions {
+		ids[i] = s.id
+	}
+	return ids
+}
+
+// eachSession visits the sessions that match an SQL condition.
+func (r *reader) eachSession(condition string, args []any, visit func(*session)) error {
+	query := "SELECT " + r.schema.sessionColumns + " FROM sessions WHERE id NOTNULL AND " + condition
+	var (
+		s      session
+		config string
+	)
+	dest := []any{
+		&s.rowid, &s.id, &s.key, &s.source, &s.parentID, &config, &s.startedAt, &s.endedAt,
+		&s.compressed, &s.heartbeat, &s.inputTokens, &s.outputTokens, &s.lastStamp,
+	}
+	return r.each(query, args, func(rows *sqlx.Rows) error {
+		if err := rows.Scan(dest...); err != nil {
+			return err
+		}
+		found := s
+		found.checked = r.catalog.version
+		if config != "" {
+			// A rotation's child can inherit its parent's markers.
+			found.delegated = gjson.Get(config, "_delegate_from").Exists()
+			found.branched = gjson.Get(config, "_branched_from").Str == s.parentID
+			found.reset = gjson.Get(config, "_reset_from").Str == s.parentID
+		}
+		visit(&found)
+		return nil
+	})
+}
+
+// loadSessions reads the sessions that may belong to a conversation: the
+// keyed, the routed, and their relatives. The rest can be far more.
+func (r *reader) loadSessions(routes map[string]*route) (map[string]*session, error) {
+	sessions := make(map[string]*session, len(r.catalog.sessions))
+	var added []*session
+	add := func(s *session) {
+		if sessions[s.id] == nil {
+			sessions[s.id] = s
+			added = append(added, s)
+		}
+	}
+	if r.schema.keyed {
+		if err := r.eachSession("session_key > ''", nil, add); err != nil {
+			return nil, err
+		}
+	}
+	var wanted []string
+	for _, route := range routes {
+		if sessions[route.sessionID] == nil {
+			wanted = append(wanted, route.sessionID)
+		}
+	}
+	for {
+		var rotated []string
+		for _, s := range added {
+			if s.parentID != "" && sessions[s.parentID] == nil {
+				wanted = append(wanted, s.parentID)
+			}
+			if s.compressed {
+				rotated = append(rotated, s.id)
+			}
+		}
+		if len(wanted)+len(rotated) == 0 {
+			return sessions, nil
+		}
+		added = nil
+		err := r.eachSession("(id IN "+jsonList+" OR parent_session_id IN "+jsonList+")",
+			[]any{asJSON(wanted), asJSON(rotated)}, add)
+		if err != nil {
+			return nil, err
+		}
+		wanted = nil
+	}
+}
+
+// refreshActivity rereads those of the sessions that may have changed.
+func (r *reader) refreshActivity(sessions []*session) error {
+	var stale []string
+	for _, s := range sessions {
+		if s.checked != r.catalog.version {
+			stale = append(stale, s.id)
+		}
+	}
+	if len(stale) == 0 {
+		return nil
+	}
+	return r.eachSession("id IN "+jsonList, []any{asJSON(stale)}, func(fresh *session) {
+		known := r.catalog.sessions[fresh.id]
+		known.checked = fresh.checked
+		if known.sessionActivity != fresh.sessionActivity {
+			known.sessionActivity = fresh.sessionActivity
+			r.catalog.sorted = false
+		}
+	})
+}
+
+// loadSpans makes sure that each session's span is known. Deleting rows
+// leaves a span true, and the catalog drops it when rows are added.
+func (r *reader) loadSpans(sessions []*session) error {
+	var unknown []string
+	for _, s := range sessions {
+		if s.span == nil {
+			unknown = append(unknown, s.id)
+		}
+	}
+	if len(unknown) == 0 {
+		return nil
+	}
+	const query = `SELECT value,
+		coalesce((SELECT min(id) FROM messages WHERE session_id = value), 0),
+		coalesce((SELECT max(id) FROM messages WHERE session_id = value), 0) FROM json_each(?)`
+	return r.each(query, []any{asJSON(unknown)}, func(rows *sqlx.Rows) error {
+		var id string
+		var span idSpan
+		if err := rows.Scan(&id, &span.first, &span.last); err != nil {
+			return err
+		}
+		r.catalog.sessions[id].span = &span
+		return nil
+	})
+}

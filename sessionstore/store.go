@@ -1,0 +1,161 @@
+// Package sessionstore is a read-only view of a Hermes home's chats: state.db,
+// sessions.json and the channel directory, for Hermes 0.6 and later.
+//
+// Hermes rewrites transcripts (/retry, compaction, rotation, /branch) by
+// inserting copies of old rows under new ids. This package is the one place
+// that knows a copy from a message; docs/history.md states the rule.
+package sessionstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+)
+
+// Options narrows what a Store shows.
+type Options struct {
+	// Scope leaves chats out of everything the Store returns.
+	Scope chatscope.Scope
+	// MediaRoots are folders, besides Hermes's caches, whose images may be served.
+	MediaRoots []string
+}
+
+// Store reads one Hermes home. It is safe for concurrent use, holds no file
+// open when idle, and copes with files that appear or are replaced later.
+type Store struct {
+	home    hermeshome.Home
+	options Options
+	db      *guestdb.DB
+
+	// lock guards everything below. It is a channel so that waiting for it
+	// can be cancelled, and is taken before a snapshot so that the derived
+	// views only ever move forward.
+	lock      chan struct{}
+	schema    schema
+	state     storeState
+	catalog   catalog
+	histories *timelineCache[*history]
+	directory jsonFile[[]Channel]
+	aliases   jsonFile[[]Channel]
+}
+
+// New returns a Store for home. It touches no file.
+func New(home hermeshome.Home, options Options) *Store {
+	return &Store{
+		home:      home,
+		options:   options,
+		db:        guestdb.New(home.Path("state.db")),
+		lock:      make(chan struct{}, 1),
+		catalog:   newCatalog(home, options.Scope),
+		histories: newTimelineCache[*history](historyCacheRows),
+		directory: jsonFile[[]Channel]{path: home.Path("channel_directory.json")},
+		aliases:   jsonFile[[]Channel]{path: home.Path("channel_aliases.json")},
+	}
+}
+
+// Home returns the home being read.
+func (s *Store) Home() hermeshome.Home { return s.home }
+
+// DB returns the database, for watching its files.
+func (s *Store) DB() *guestdb.DB { return s.db }
+
+// Close lets go of the database at once.
+func (s *Store) Close() { s.db.Close() }
+
+// reader is one caller's turn at the Store. It opens the database only if
+// something has to be read, and then sees one snapshot.
+type reader struct {
+	*Store
+	ctx      context.Context
+	deadline time.Time
+	tx       *guestdb.Tx
+}
+
+// read runs fn with an up-to-date catalog.
+func (s *Store) read(ctx context.Context, fn func(*reader) error) error {
+	return s.withReader(ctx, func(r *reader) error {
+		defer func() {
+			if r.tx != nil {
+				r.tx.KeepWarm()
+			}
+		}()
+		if err := r.syncCatalog(); err != nil {
+			return err
+		}
+		return fn(r)
+	})
+}
+
+func (s *Store) withReader(ctx context.Context, fn func(*reader) error) (err error) {
+	r := &reader{Store: s, ctx: ctx, deadline: time.Now().Add(guestdb.LockWait)}
+	select {
+	case s.lock <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() {
+		if r.tx != nil {
+			if torn := r.tx.End(); torn != nil {
+				s.forgetViews()
+				err = errors.Join(torn, err)
+			}
+		}
+		<-s.lock
+	}()
+	return fn(r)
+}
+
+func (r *reader) begin() (err error) {
+	if r.tx != nil {
+		return nil
+	}
+	r.tx, err = r.db.Begin(r.ctx, r.deadline)
+	if problem.Is(err, guestdb.CodeMissing) || problem.Is(err, guestdb.CodeUnreadable) {
+		if homeErr := r.home.Check(); homeErr != nil {
+			return homeErr
+		}
+	}
+	return err
+}
+
+func (r *reader) each(query string, args []any, visit func(*sqlx.Rows) error) error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	return r.tx.Each(query, args, visit)
+}
+
+func (r *reader) get(query string, args []any, dest ...any) error {
+	if err := r.begin(); err != nil {
+		return err
+	}
+	return r.tx.Get(query, args, dest...)
+}
+
+// column returns the single column of a query's rows.
+func column[T any](r *reader, query string, args ...any) ([]T, error) {
+	var values []T
+	err := r.each(query, args, appendTo(&values))
+	return values, err
+}
+
+func appendTo[T any](values *[]T) func(*sqlx.Rows) error {
+	return func(rows *sqlx.Rows) error {
+		var value T
+		err := rows.Scan(&value)
+		*values = append(*values, value)
+		return err
+	}
+}
+
+func (s *Store) forgetViews() {
+	s.catalog = newCatalog(s.home, s.options.Scope)
+	s.histories.clear()
+}

@@ -1,0 +1,349 @@
+package sessionstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+)
+
+const (
+	// EventTextLimit is the most code points kept of a message that a Tail returns.
+	EventTextLimit = 500
+	// tailBatchRows keeps one look at the store short, and its result small.
+	tailBatchRows = 500
+	// routeWait is how long a new chat's rows wait for its routing entry, and
+	// brokenRouteWait how long while sessions.json cannot be read.
+	routeWait       = time.Second
+	brokenRouteWait = 30 * time.Second
+	// maxStrangers bounds the memory of sessions that are not conversations.
+	maxStrangers = 4096
+	holdRetry    = 25 * time.Millisecond
+)
+
+// Batch is what a Tail found in one look.
+type Batch struct {
+	// Messages are the new ones, in order.
+	Messages []Message
+	// Position is the highest message id dealt with.
+	Position int64
+	// Started says that Position is where the Tail begins in a store. After
+	// the first time, the store was replaced and earlier positions mean nothing.
+	Started bool
+	// Doubt says why messages around here may be missing or repeated.
+	Doubt string
+	// More says that rows remain. If Wait is not zero they cannot be judged before it has passed.
+	More bool
+	Wait time.Duration
+}
+
+// Tail yields each new message of every conversation in scope once, in order,
+// however Hermes rewrites transcripts. It is not safe for concurrent use.
+type Tail struct {
+	store *Store
+	// replayTo is where a replay ends; 0 for a live tail.
+	replayTo int64
+
+	generation int
+	position   int64
+	horizon    horizon
+	// lastLook is when the store last held nothing above the position, or
+	// when we first failed to read it.
+	lastLook time.Time
+
+	timelines *timelineCache[*timeline]
+	// strangers says until when each session without a conversation holds the tail up.
+	strangers map[string]time.Time
+	// growing is the block that is being written row by row, if any.
+	growing struct {
+		lastID int64
+		since  time.Time
+	}
+}
+
+// Follow returns a Tail of the messages written from its first look on.
+func (s *Store) Follow() *Tail {
+	return &Tail{store: s, timelines: newTimelineCache[*timeline](tailCacheRows), strangers: map[string]time.Time{}}
+}
+
+// Replay returns a Tail of the messages with ids above after, up to and including last.
+func (s *Store) Replay(after, last int64) *Tail {
+	t := s.Follow()
+	t.position, t.replayTo = after, last
+	return t
+}
+
+func (t *Tail) live() bool { return t.replayTo == 0 }
+
+// Next takes one look. After an error the position is unchanged.
+func (t *Tail) Next(ctx context.Context) (batch Batch, err error) {
+	now, next := time.Now(), *t
+	err = t.store.withReader(ctx, func(r *reader) error {
+		if err := r.observe(); err != nil {
+			return err
+		}
+		if r.state.generation != next.generation {
+			batch, err = next.start(r)
+		} else {
+			batch, err = next.advance(r)
+		}
+		return err
+	})
+	if err != nil {
+		if t.lastLook.IsZero() {
+			t.lastLook = now
+		}
+		return Batch{}, err
+	}
+	*t = next
+	if !batch.More {
+		t.lastLook = now
+	}
+	return batch, nil
+}
+
+// start takes a position in a store not seen before.
+func (t *Tail) start(r *reader) (batch Batch, err error) {
+	switch {
+	case !t.live() && t.generation != 0:
+		t.position, batch.Doubt = t.replayTo, doubtReplaced
+	case t.live():
+		batch.Started = true
+		if t.generation != 0 {
+			batch.Doubt = doubtReplaced
+		}
+		if t.position, err = t.firstPosition(r); err != nil {
+			return batch, err
+		}
+	}
+	t.generation = r.state.generation
+	t.timelines.clear()
+	t.horizon, err = r.horizonAt(t.position, t.live())
+	batch.Position, batch.More = t.position, t.position < t.end(r)
+	return batch, err
+}
+
+// firstPosition is the end of the store, unless it appeared after we began:
+// then what was written since is new. Only Hermes's own rows bear its clock.
+func (t *Tail) firstPosition(r *reader) (position int64, err error) {
+	if t.lastLook.IsZero() {
+		return r.state.head, nil
+	}
+	err = r.get("SELECT id FROM messages WHERE role <> 'user' AND timestamp <= ? ORDER BY id DESC LIMIT 1",
+		[]any{float64(max(secondsOf(t.lastLook), t.horizon.time))}, &position)
+	if err != nil {
+		return 0, err
+	}
+	// Prompts that follow it are history too if they are much older than us.
+	err = r.get("SELECT coalesce(min(id) - 1, ?) FROM messages WHERE id > ? AND (role <> 'user' OR timestamp > ?)",
+		[]any{r.state.head, position, float64(secondsOf(t.lastLook.Add(-time.Minute)))}, &position)
+	return position, err
+}
+
+func (t *Tail) end(r *reader) int64 {
+	if t.live() {
+		return r.state.head
+	}
+	return t.replayTo
+}
+
+type arrival struct {
+	id        int64
+	sessionID string
+	stamp     seconds
+}
+
+func (t *Tail) advance(r *reader) (batch Batch, err error) {
+	end := t.end(r)
+	batch.Position = t.position
+	if t.position >= end {
+		return batch, nil
+	}
+	if err := r.syncCatalog(); err != nil {
+		return batch, err
+	}
+	var arrivals []arrival
+	err = r.each("SELECT id, coalesce(session_id, ''), timestamp FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
+		[]any{t.position, end, tailBatchRows}, func(rows *sqlx.Rows) error {
+			var a arrival
+			err := rows.Scan(&a.id, &a.sessionID, &a.stamp)
+			arrivals = append(arrivals, a)
+			return err
+		})
+	if err != nil {
+		return batch, err
+	}
+
+	newIDs, err := t.judgeArrivals(r, arrivals, &batch)
+	if err != nil {
+		return batch, err
+	}
+	if batch.Wait == 0 && len(arrivals) < tailBatchRows {
+		t.pass(&batch, end+1)
+		batch.Position = end
+	}
+	err = r.eachRowByID(newIDs, func(row *row) error {
+		if text, _ := row.text(); text != "" {
+			conv := r.catalog.visibleOwner(row.sessionID)
+			batch.Messages = append(batch.Messages, conv.message(row, text, EventTextLimit))
+		}
+		return nil
+	})
+	t.position, batch.More = batch.Position, batch.Position < end
+	if t.live() && !batch.More {
+		t.horizon.lastSession = r.catalog.census.lastRowid
+	}
+	return batch, err
+}
+
+// judgeArrivals returns the ids of the new messages, and moves the batch's
+// position up to the first row that cannot be judged yet.
+func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newIDs []int64, err error) {
+	tracks := map[string]*track{}
+	latest := t.horizon.time
+	for _, a := range arrivals {
+		track, known := tracks[a.sessionID]
+		if !known {
+			var wait bool
+			if track, wait, err = t.trackFor(r, a.sessionID, batch); err != nil {
+				return nil, err
+			} else if wait {
+				batch.Wait = holdRetry
+				break
+			}
+			tracks[a.sessionID] = track
+		}
+		if track != nil {
+			if t.stillGrowing(r, track, a.id) {
+				batch.Wait = holdRetry
+				break
+			}
+			if m := track.find(a.id); m != nil && m.isMessage() {
+				newIDs = append(newIDs, a.id)
+			}
+			if a.id == track.doubtfulFrom {
+				batch.Doubt = doubtRetried
+			}
+		}
+		t.pass(batch, a.id)
+		latest = max(latest, a.stamp)
+	}
+	if t.live() {
+		t.horizon.time = latest
+	}
+	return newIDs, nil
+}
+
+// pass moves the position to id. A live tail looks within milliseconds of a
+// write, so the rows it skips were passing copies; a replay's may have been messages.
+func (t *Tail) pass(batch *Batch, id int64) {
+	if id > batch.Position+1 && !t.live() && batch.Doubt == "" {
+		batch.Doubt = doubtDeleted
+	}
+	batch.Position = id
+}
+
+// trackFor returns the judged rows of a session, or nil if it is not a
+// conversation in scope. wait says that it may be about to become one.
+func (t *Tail) trackFor(r *reader, sessionID string, batch *Batch) (_ *track, wait bool, _ error) {
+	s := r.catalog.sessions[sessionID]
+	if s == nil || s.owner == nil {
+		wait, err := t.awaitRoute(r, sessionID, batch)
+		return nil, wait, err
+	}
+	if !s.owner.inScope {
+		return nil, false, nil
+	}
+	lineage := s.lineage()
+	line, ok := t.timelines.take(lineage[0].id)
+	if !ok {
+		line = newTimeline()
+	}
+	if err := line.extend(r, lineage, func(*row) bool { return true }); err != nil {
+		return nil, false, err
+	}
+	track := line.tracks[s.id]
+	if err := t.judgeUnseenRewrite(r, s, track); err != nil {
+		return nil, false, err
+	}
+	if err := t.catchUpWithUndo(r, lineage, line); err != nil {
+		return nil, false, err
+	}
+	t.timelines.put(lineage[0].id, line)
+	return track, false, nil
+}
+
+func (t *Tail) awaitRoute(r *reader, sessionID string, batch *Batch) (bool, error) {
+	until, known := t.strangers[sessionID]
+	if !known {
+		mayBecomeChat := true // the rows can come before the session's own
+		err := r.eachSession("id = ?", []any{sessionID}, func(s *session) { mayBecomeChat = s.mayBecomeChat() })
+		if err != nil {
+			return false, err
+		}
+		if len(t.strangers) >= maxStrangers {
+			clear(t.strangers)
+		}
+		if mayBecomeChat {
+			until = time.Now().Add(routeWait)
+		}
+		t.strangers[sessionID] = until
+	}
+	if until.IsZero() {
+		return false, nil
+	}
+	broken := r.routingProblem() != nil
+	if broken {
+		until = until.Add(brokenRouteWait)
+	}
+	if t.live() && time.Now().Before(until) {
+		return true, nil
+	}
+	if broken || !r.schema.keyed && !t.live() {
+		batch.Doubt = doubtUnrouted
+	}
+	return false, nil
+}
+
+// stillGrowing reports whether a row lies in a block that an old release may
+// still be writing. The verdict on its last row changes as it grows.
+func (t *Tail) stillGrowing(r *reader, track *track, id int64) bool {
+	if !t.live() || r.schema.version >= firstAtomicRotationSchema || track.openBlock == 0 || id < track.openBlock {
+		return false
+	}
+	if t.growing.lastID != track.lastID {
+		t.growing.lastID, t.growing.since = track.lastID, time.Now()
+	}
+	return seconds(time.Since(t.growing.since).Seconds()) < blockPace
+}
+
+// catchUpWithUndo rereads which rows were undone, if a block is to be judged.
+// Marks are made once, and /undo inserts nothing that would bring us back.
+func (t *Tail) catchUpWithUndo(r *reader, lineage []*session, line *timeline) error {
+	track := line.tracks[lineage[len(lineage)-1].id]
+	if !track.hasBlockAbove(t.position) {
+		return nil
+	}
+	for _, s := range lineage {
+		undone, err := column[int64](r, "SELECT id FROM messages WHERE session_id = ? AND "+r.schema.undone, s.id)
+		if err != nil {
+			return err
+		}
+		for _, id := range undone {
+			if m := line.tracks[s.id].find(id); m != nil {
+				m.undone = true
+			}
+		}
+	}
+	track.judge()
+	return nil
+}
+
+func (t *track) hasBlockAbove(position int64) bool {
+	for _, m := range t.from(position + 1) {
+		if m.inBlock {
+			return true
+		}
+	}
+	return false
+}

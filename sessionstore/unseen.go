@@ -1,0 +1,158 @@
+package sessionstore
+
+import (
+	"math"
+	"slices"
+
+	"github.com/jmoiron/sqlx"
+)
+
+// The reasons that a Tail gives for a doubt.
+const (
+	doubtReplaced = "Hermes's store was replaced, so messages from around then may be missing"
+	doubtDeleted  = "Hermes deleted rows (/retry or pruning) before they could be delivered"
+	doubtRetried  = "Hermes rewrote a transcript (/retry) unobserved, so some of these messages may be repeats"
+	doubtUnrouted = "some messages are in a session that cannot be attributed to a chat"
+)
+
+const (
+	// horizonRows is how many rows date a position: the last ones can be
+	// copies, or bear a platform's earlier time.
+	horizonRows = 64
+	// retriedTurnRows is the least that a /retry drops: a prompt and its reply.
+	retriedTurnRows = 2
+	// bulkPace is the longest step between the stamps of rows inserted in bulk.
+	bulkPace seconds = 5e-6
+)
+
+// horizon is what a Tail knows of the past without having read it.
+type horizon struct {
+	// position is where the Tail began.
+	position int64
+	// time is the latest stamp at or below the Tail's position. A replay does
+	// not move it, because rows deleted since were never seen.
+	time seconds
+	// undated counts the deleted rows just below position, which were later than time.
+	undated int64
+	// lastSession is the newest sessions rowid that can have had rows by then.
+	lastSession int64
+}
+
+func (r *reader) horizonAt(position int64, live bool) (horizon, error) {
+	h := horizon{position: position, lastSession: math.MaxInt64}
+	var lastSurvivor int64
+	err := r.each(`SELECT m.id, m.timestamp, s.started_at FROM messages m LEFT JOIN sessions s ON s.id = m.session_id
+		WHERE m.id <= ? ORDER BY m.id DESC LIMIT ?`, []any{position, horizonRows}, func(rows *sqlx.Rows) error {
+		var id int64
+		var stamp, started seconds
+		err := rows.Scan(&id, &stamp, &started)
+		lastSurvivor, h.time = max(lastSurvivor, id), max(h.time, stamp, started)
+		return err
+	})
+	if err != nil || !live {
+		h.undated = position - lastSurvivor
+		return h, err
+	}
+	err = r.get("SELECT coalesce(max(rowid), 0) FROM sessions", nil, &h.lastSession)
+	return h, err
+}
+
+// judgeUnseenRewrite deals with a /retry that deleted a transcript before the
+// Tail had marked it, which leaves the copies without twins.
+func (t *Tail) judgeUnseenRewrite(r *reader, s *session, track *track) error {
+	if track.firstActive <= t.position || track.sawLiveAt(t.position) {
+		return nil
+	}
+	rewritten := track.from(track.firstActive)
+	if len(rewritten) == 0 {
+		return nil
+	}
+	established := s.startedAt <= t.horizon.time && s.rowid <= t.horizon.lastSession
+	if !established && t.horizon.undated == 0 {
+		return nil
+	}
+	var survivors int64
+	err := r.get("SELECT count(*) FROM messages WHERE id > ? AND id < ?",
+		[]any{t.seenUpTo(), track.firstActive}, &survivors)
+	if err != nil {
+		return err
+	}
+	lostUnseenRows := survivors < track.firstActive-t.seenUpTo()-1
+
+	var copies []mark
+	var unsure bool
+	if r.schema.version >= firstKeptTimestampsSchema {
+		if established {
+			copies = stampedBy(rewritten, t.horizon.time)
+		}
+		unsure = t.horizon.undated > retriedTurnRows || t.horizon.undated > 0 && lostUnseenRows
+	} else {
+		copies, unsure = restampedCopies(rewritten, r.schema.version, lostUnseenRows)
+	}
+	for i := range copies {
+		copies[i].twin, copies[i].sureTwin = unseenTwin, true
+	}
+	if len(copies) > 0 {
+		track.judge()
+	}
+	if r.schema.version < firstBulkRewriteSchema {
+		track.openBlock = track.firstActive // the copies come row by row
+	}
+	if track.doubtfulFrom = 0; unsure && track.marks[0].id == track.firstActive {
+		track.doubtfulFrom = track.firstActive
+	}
+	return nil
+}
+
+// unseenTwin stands for a row that was deleted before it was marked.
+const unseenTwin = -1
+
+// seenUpTo returns the position up to which every row was dealt with.
+func (t *Tail) seenUpTo() int64 {
+	if t.live() {
+		return t.position
+	}
+	return t.horizon.position
+}
+
+// sawLiveAt reports whether the track marked a row at or below position while it was live.
+func (t *track) sawLiveAt(position int64) bool {
+	return t.firstSeenLive != 0 && t.firstSeenLive <= position
+}
+
+// stampedBy returns the leading rows stamped no later than limit. Prompts
+// alone prove nothing, since they bear the platform's time.
+func stampedBy(marks []mark, limit seconds) []mark {
+	if end := slices.IndexFunc(marks, func(m mark) bool { return m.stamp > limit }); end >= 0 {
+		marks = marks[:end]
+	}
+	if !slices.ContainsFunc(marks, func(m mark) bool { return !m.user }) {
+		return nil
+	}
+	return marks
+}
+
+// restampedCopies finds the copies of releases that stamp them afresh: a
+// leading burst that cannot be a single new turn.
+func restampedCopies(marks []mark, version int, lostUnseenRows bool) (copies []mark, unsure bool) {
+	pace := bulkPace
+	if version < firstBulkRewriteSchema {
+		pace = blockPace
+	}
+	burst, prompts := 0, 0
+	for ; burst < len(marks) && (burst == 0 || marks[burst].stamp.within(pace, marks[burst-1].stamp)); burst++ {
+		if marks[burst].user {
+			prompts++
+		}
+	}
+	if version < firstBulkRewriteSchema && prompts < 2 {
+		return nil, true
+	}
+	if burst < 2 {
+		return nil, false
+	}
+	if lostUnseenRows {
+		return nil, true // some of the burst was never delivered
+	}
+	return marks[:burst], false
+}
