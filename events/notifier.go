@@ -1,0 +1,113 @@
+package events
+
+import (
+	"log/slog"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	"github.com/fsnotify/fsnotify"
+)
+
+// NotifyIsSafe is false where fsnotify uses kqueue or event ports. Those open
+// every file of a watched folder, and closing one would drop our SQLite locks.
+const NotifyIsSafe = runtime.GOOS == "linux" || runtime.GOOS == "windows"
+
+// notifier turns the operating system's file events into wake-ups for one database.
+type notifier struct {
+	path   string
+	logger *slog.Logger
+	// changes holds at most one wake-up, so a burst of writes costs one look.
+	changes chan struct{}
+
+	watcher *fsnotify.Watcher // nil if notifications are off
+	done    sync.WaitGroup
+	mu      sync.Mutex
+	watched string
+}
+
+func newNotifier(path string, enabled bool, logger *slog.Logger) *notifier {
+	n := &notifier{path: path, logger: logger, changes: make(chan struct{}, 1)}
+	if !enabled || !NotifyIsSafe {
+		return n
+	}
+	watcher, err := fsnotify.NewWatcher()
+	if err != nil {
+		logger.Warn("no file notifications; polling alone", "cause", err)
+		return n
+	}
+	n.watcher = watcher
+	n.rewatch()
+	n.done.Go(n.run)
+	return n
+}
+
+// rewatch watches the database's folder or, until that exists, its nearest ancestor.
+func (n *notifier) rewatch() {
+	if n.watcher == nil {
+		return
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	for before := ""; ; before = n.watched {
+		if n.watched != "" {
+			_ = n.watcher.Remove(n.watched) // it may have gone with its folder
+		}
+		n.watched = filepath.Dir(n.path)
+		for n.watcher.Add(n.watched) != nil && n.watched != filepath.Dir(n.watched) {
+			n.watched = filepath.Dir(n.watched)
+		}
+		// A deeper folder may have appeared before this watch was in place.
+		if n.watched == before || n.watched == filepath.Dir(n.path) {
+			return
+		}
+	}
+}
+
+func (n *notifier) run() {
+	for {
+		select {
+		case event, open := <-n.watcher.Events:
+			if !open {
+				return
+			}
+			if !n.concernsUs(event) {
+				continue
+			}
+		case err, open := <-n.watcher.Errors:
+			if !open {
+				return
+			}
+			n.logger.Debug("file notifications were lost", "cause", err)
+		}
+		select {
+		case n.changes <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// concernsUs leaves out -shm, the creation of -wal and changes of mode, which
+// our own reads cause.
+func (n *notifier) concernsUs(event fsnotify.Event) bool {
+	switch event.Name {
+	case n.path:
+		return event.Op != fsnotify.Chmod
+	case n.path + "-wal":
+		return event.Has(fsnotify.Write)
+	case n.path + "-journal":
+		return event.Has(fsnotify.Remove)
+	}
+	if below, err := filepath.Rel(event.Name, n.path); err == nil && filepath.IsLocal(below) {
+		n.rewatch() // a folder on the way to the database came or went
+		return true
+	}
+	return false
+}
+
+func (n *notifier) close() {
+	if n.watcher != nil {
+		_ = n.watcher.Close()
+		n.done.Wait()
+	}
+}

@@ -1,0 +1,203 @@
+package events
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+)
+
+const (
+	// PollInterval is how often the files are stamped.
+	PollInterval = 200 * time.Millisecond
+	// A commit becomes visible some time after the write that woke us, with
+	// no further sign. So a change is followed by looks at growing intervals:
+	// from firstRecheck, or from laterRecheck once something was found.
+	firstRecheck = 300 * time.Microsecond
+	laterRecheck = 20 * time.Millisecond
+	// routineCheck is how often the store is read anyway while someone waits,
+	// for file systems whose stat lags.
+	routineCheck = 5 * time.Second
+	maxRetry     = 2 * time.Second
+)
+
+// Outcome is what one look at a database found.
+type Outcome struct {
+	Progress bool
+	// Again asks for another look after this long, if it is not zero.
+	Again time.Duration
+}
+
+// Watcher looks whenever a database may have changed. It learns of
+// changes from the operating system and by polling; either is enough.
+type Watcher struct {
+	// Each of these turns one way off, if set before Run.
+	NoNotify, NoPoll bool
+
+	db       *guestdb.DB
+	lookOnce func(context.Context) (Outcome, error)
+	// waiting reports whether anyone is waiting for an event.
+	waiting func() bool
+	logger  *slog.Logger
+
+	syncs   chan chan error
+	started chan struct{}
+
+	stamp     guestdb.Stamp
+	freshness guestdb.Freshness
+	lastLook  time.Time
+	delay     time.Duration
+	err       atomic.Pointer[error]
+}
+
+// NewWatcher returns a watcher that does nothing until Run.
+func NewWatcher(db *guestdb.DB, look func(context.Context) (Outcome, error), waiting func() bool, logger *slog.Logger) *Watcher {
+	return &Watcher{db: db, lookOnce: look, waiting: waiting, logger: logger, syncs: make(chan chan error), started: make(chan struct{})}
+}
+
+// Started is closed after the first look.
+func (w *Watcher) Started() <-chan struct{} { return w.started }
+
+// Sync returns once a running watcher has dealt with everything committed
+// before the call, with the reason if the database cannot be read.
+func (w *Watcher) Sync(ctx context.Context) error {
+	reply := make(chan error, 1)
+	select {
+	case w.syncs <- reply:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	select {
+	case err := <-reply:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Err returns the reason that the latest look failed, if it did.
+func (w *Watcher) Err() error {
+	if err := w.err.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+// Run watches until ctx ends. It outlives every error.
+func (w *Watcher) Run(ctx context.Context) {
+	notifier := newNotifier(w.db.Path(), !w.NoNotify, w.logger)
+	defer notifier.close()
+	var ticks <-chan time.Time
+	if !w.NoPoll {
+		ticker := time.NewTicker(PollInterval)
+		defer ticker.Stop()
+		ticks = ticker.C
+	}
+	recheck := time.NewTimer(time.Hour)
+	defer recheck.Stop()
+
+	w.look(ctx, "start", recheck)
+	close(w.started)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-notifier.changes:
+			w.delay = 0
+			w.look(ctx, "file notification", recheck)
+		case <-ticks:
+			if !w.db.Stamp().Equal(w.stamp) {
+				notifier.rewatch()
+				w.look(ctx, "mtime poll", recheck)
+			} else if w.waiting() && time.Since(w.lastLook) > routineCheck {
+				w.look(ctx, "routine check", recheck)
+			}
+		case <-recheck.C:
+			w.look(ctx, "recheck", recheck)
+		case reply := <-w.syncs:
+			replies := w.pendingRequests(reply)
+			if !w.freshness.Holds(w.db.Stamp()) {
+				w.look(ctx, "call", recheck)
+			}
+			for _, reply := range replies {
+				reply <- w.Err()
+			}
+		}
+	}
+}
+
+// pendingRequests lets one look serve every caller that is queued.
+func (w *Watcher) pendingRequests(first chan error) []chan error {
+	for replies := []chan error{first}; ; {
+		select {
+		case reply := <-w.syncs:
+			replies = append(replies, reply)
+		default:
+			return replies
+		}
+	}
+}
+
+func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) {
+	started, stamp := time.Now(), w.db.Stamp()
+	changed := !stamp.Equal(w.stamp)
+	outcome, err := w.safeLook(ctx)
+	if ctx.Err() != nil {
+		return
+	}
+	w.stamp, w.lastLook = stamp, started
+	if changed || outcome.Progress {
+		w.logger.Debug("watcher woke", "reason", reason, "file", w.db.Path(),
+			"new_rows", outcome.Progress, "took", time.Since(started))
+	}
+	w.report(err)
+
+	switch {
+	case outcome.Progress:
+		w.delay = laterRecheck
+	case changed || w.delay == 0:
+		w.delay = firstRecheck
+	default:
+		w.delay += w.delay / 2
+	}
+	w.freshness.Doubt()
+	switch {
+	case err != nil && !stamp.Exists():
+		recheck.Stop() // its arrival will be noticed
+	case err != nil:
+		w.delay = min(max(2*w.delay, laterRecheck), maxRetry)
+		recheck.Reset(w.delay)
+	case outcome.Again > 0:
+		recheck.Reset(outcome.Again)
+	default:
+		if w.freshness.Confirm(stamp); w.freshness.Holds(stamp) {
+			recheck.Stop()
+		} else {
+			w.delay = min(w.delay, PollInterval)
+			recheck.Reset(w.delay)
+		}
+	}
+}
+
+func (w *Watcher) safeLook(ctx context.Context) (outcome Outcome, err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = problem.New(problem.Internal, "Reading %s failed: %v", w.db.Path(), cause)
+		}
+	}()
+	return w.lookOnce(ctx)
+}
+
+// report logs a failure once, and the recovery from it.
+func (w *Watcher) report(err error) {
+	switch before := w.Err(); {
+	case err != nil && (before == nil || problem.From(err).Code != problem.From(before).Code):
+		w.logger.Warn("cannot follow the store for now", "cause", err)
+	case err == nil && before != nil:
+		w.logger.Info("following the store", "file", w.db.Path())
+	}
+	w.err.Store(&err)
+}
