@@ -1,0 +1,124 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/spf13/cobra"
+
+	"github.com/hermes-mcp/hermes-mcp/events"
+	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/sample"
+	"github.com/hermes-mcp/hermes-mcp/sessionstore"
+	"github.com/hermes-mcp/hermes-mcp/tools"
+)
+
+// app is the product wired together for one command.
+type app struct {
+	tools.Backends
+	registry *tools.Registry
+	toolsets []tools.Toolset
+	logger   *slog.Logger
+	cleanups []func()
+}
+
+// withApp turns a command's body into a cobra RunE.
+func withApp(s *settings, run func(cmd *cobra.Command, a *app, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		a := &app{logger: newLogger(cmd.ErrOrStderr(), s.verbose)}
+		defer func() {
+			for _, cleanup := range slices.Backward(a.cleanups) {
+				cleanup()
+			}
+		}()
+		if err := a.wire(cmd.Context(), s); err != nil {
+			return err
+		}
+		return run(cmd, a, args)
+	}
+}
+
+func (a *app) wire(ctx context.Context, s *settings) (err error) {
+	if a.toolsets, err = tools.ParseToolsets(s.toolsets); err != nil {
+		return err
+	}
+	options, err := s.storeOptions()
+	if err != nil {
+		return err
+	}
+	var home hermeshome.Home
+	if s.demo {
+		home, err = a.startDemo(ctx)
+	} else {
+		home, err = hermeshome.Resolve(s.home, s.profile)
+	}
+	if err != nil {
+		return err
+	}
+	a.logger.Debug("using", "home", home.Dir, "profile", home.Profile, "toolsets", a.toolsets, "read_only", s.readOnly)
+
+	a.Version = currentVersion()
+	a.Store = sessionstore.New(home, options)
+	a.Feed = events.NewFeed(a.Store, a.logger)
+	a.cleanups = append(a.cleanups, a.Store.Close, a.Feed.Close)
+	a.registry = tools.NewRegistry(tools.All(a.Backends, a.toolsets), tools.Selection{Toolsets: a.toolsets, ReadOnly: s.readOnly}, a.logger)
+	return nil
+}
+
+func (s *settings) storeOptions() (options sessionstore.Options, err error) {
+	if options.Scope, err = chatscope.New(s.allowChats, s.denyChats); err != nil {
+		return options, err
+	}
+	for _, root := range s.mediaRoots {
+		if root == "" {
+			return options, errors.New("--media-root is empty. Name a folder")
+		}
+		absolute, err := hermeshome.Absolute(root)
+		if err != nil {
+			return options, err
+		}
+		if info, err := os.Stat(absolute); err != nil || !info.IsDir() {
+			return options, fmt.Errorf("--media-root %s is not a folder. Create it or correct the path", absolute)
+		}
+		options.MediaRoots = append(options.MediaRoots, absolute)
+	}
+	return options, nil
+}
+
+func (a *app) startDemo(ctx context.Context) (hermeshome.Home, error) {
+	dir, err := os.MkdirTemp("", "hermes-mcp-demo-")
+	if err != nil {
+		return hermeshome.Home{}, err
+	}
+	a.cleanups = append(a.cleanups, func() { _ = os.RemoveAll(dir) })
+	demo, err := sample.NewDemo(dir)
+	if err != nil {
+		return hermeshome.Home{}, fmt.Errorf("building the demo home: %w", err)
+	}
+	ctx, stop := context.WithCancel(ctx)
+	var running sync.WaitGroup
+	running.Go(func() { demo.Run(ctx) })
+	a.cleanups = append(a.cleanups, func() {
+		stop()
+		running.Wait()
+		if err := demo.Close(); err != nil {
+			a.logger.Warn("the demo home failed", "cause", err)
+		}
+	})
+	return hermeshome.Home{Root: dir, Profile: hermeshome.DefaultProfile, Dir: dir}, nil
+}
+
+func newLogger(stderr io.Writer, verbose bool) *slog.Logger {
+	level := slog.LevelInfo
+	if verbose {
+		level = slog.LevelDebug
+	}
+	return slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+)
+
+func callCommand(s *settings) *cobra.Command {
+	return &cobra.Command{
+		Use:   "call TOOL [key=value…]",
+		Short: "Run one tool and print its JSON",
+		Long: "Run one tool and print its JSON. The exit status is 1 if the tool fails.\n" +
+			"Repeat a key to make a list. Without TOOL, list the tools.",
+		Example: "  hermes-mcp call conversations_list limit=5\n  hermes-mcp call messages_search query='spare key' since=30d",
+		RunE: withApp(s, func(cmd *cobra.Command, a *app, args []string) error {
+			if len(args) == 0 {
+				for _, tool := range a.registry.Tools() {
+					fmt.Fprintf(cmd.OutOrStdout(), "%-22s %s\n", tool.Name, tool.Title)
+				}
+				return nil
+			}
+			arguments, err := parseAssignments(args[1:])
+			if err != nil {
+				return err
+			}
+			result, err := a.registry.Call(cmd.Context(), args[0], arguments)
+			if err != nil {
+				return err
+			}
+			if _, err := fmt.Fprintln(cmd.OutOrStdout(), printableJSON(result.Text)); err != nil {
+				return err
+			}
+			if result.IsError {
+				return errReported
+			}
+			return nil
+		}),
+	}
+}
+
+// parseAssignments keeps every value a string; the tool's adapter converts it.
+func parseAssignments(assignments []string) (json.RawMessage, error) {
+	arguments := map[string]any{}
+	for _, assignment := range assignments {
+		key, value, ok := strings.Cut(assignment, "=")
+		if !ok {
+			return nil, fmt.Errorf("%q is not key=value. Quote a value that has spaces: query='two words'", assignment)
+		}
+		switch earlier := arguments[key].(type) {
+		case nil:
+			arguments[key] = value
+		case string:
+			arguments[key] = []string{earlier, value}
+		case []string:
+			arguments[key] = append(earlier, value)
+		}
+	}
+	return json.Marshal(arguments)
+}

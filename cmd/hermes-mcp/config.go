@@ -1,0 +1,132 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/pelletier/go-toml/v2"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/tools"
+)
+
+// serverName is what clients call us, and so the prefix of our tools' names there.
+const serverName = "hermes"
+
+// launch is how a client starts us.
+type launch struct {
+	Type    string   `json:"type,omitempty" toml:"-"`
+	Command string   `json:"command" toml:"command"`
+	Args    []string `json:"args" toml:"args"`
+}
+
+var clients = []struct {
+	name, advice string
+	render       func(launch) ([]byte, error)
+}{
+	{"claude-code", "Run this command:", func(l launch) ([]byte, error) {
+		add := []string{"claude", "mcp", "add", "--scope", "user", "--transport", "stdio", serverName, "--", l.Command}
+		return []byte(shellescape.QuoteCommand(append(add, l.Args...))), nil
+	}},
+	{"claude-desktop", "Merge this into claude_desktop_config.json, then restart Claude Desktop:", renderMCPServers},
+	{"cursor", "Merge this into ~/.cursor/mcp.json:", func(l launch) ([]byte, error) {
+		l.Type = "stdio"
+		return renderMCPServers(l)
+	}},
+	{"codex", "Add this to ~/.codex/config.toml:", func(l launch) ([]byte, error) {
+		table, err := toml.Marshal(l)
+		return append([]byte("[mcp_servers."+serverName+"]\n"), table...), err
+	}},
+}
+
+func renderMCPServers(l launch) ([]byte, error) {
+	return json.MarshalIndent(map[string]any{"mcpServers": map[string]launch{serverName: l}}, "", "  ")
+}
+
+func configCommand(s *settings) *cobra.Command {
+	var names []string
+	for _, client := range clients {
+		names = append(names, client.name)
+	}
+	return &cobra.Command{
+		Use:   "config " + strings.Join(names, "|"),
+		Short: "Print the set-up for an MCP client",
+		Long: "Print the set-up for an MCP client, with absolute paths, since clients pass on few variables.\n" +
+			"Flags given here, such as --read-only, are carried into it. Nothing is changed.",
+		ValidArgs: names,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			for _, client := range clients {
+				if len(args) != 1 || !strings.EqualFold(args[0], client.name) {
+					continue
+				}
+				l, err := s.launch(cmd.InheritedFlags())
+				if err != nil {
+					return err
+				}
+				text, err := client.render(l)
+				if err != nil {
+					return err
+				}
+				fmt.Fprintln(cmd.ErrOrStderr(), client.advice)
+				_, err = fmt.Fprintln(cmd.OutOrStdout(), strings.TrimSpace(string(text)))
+				return err
+			}
+			return fmt.Errorf("name one client: %s", strings.Join(names, ", "))
+		},
+	}
+}
+
+func (s *settings) launch(flags *pflag.FlagSet) (launch, error) {
+	options, err := s.storeOptions()
+	if err != nil {
+		return launch{}, err
+	}
+	if _, err := tools.ParseToolsets(s.toolsets); err != nil {
+		return launch{}, err
+	}
+	l := launch{Args: []string{"serve"}}
+	if l.Command, err = ownPath(); err != nil {
+		return launch{}, err
+	}
+	if !s.demo {
+		home, err := hermeshome.Resolve(s.home, s.profile)
+		if err != nil {
+			return launch{}, err
+		}
+		l.Args = append(l.Args, "--home", home.Dir, "--profile", home.Profile)
+	}
+	for _, root := range options.MediaRoots {
+		l.Args = append(l.Args, "--media-root", root)
+	}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if !flag.Changed || flag.Name == "home" || flag.Name == "profile" || flag.Name == "media-root" {
+			return
+		}
+		value := flag.Value.String()
+		if list, ok := flag.Value.(pflag.SliceValue); ok {
+			value = strings.Join(list.GetSlice(), ",")
+		}
+		if flag.Value.Type() != "bool" {
+			l.Args = append(l.Args, "--"+flag.Name, value)
+		} else if value == "true" {
+			l.Args = append(l.Args, "--"+flag.Name)
+		}
+	})
+	return l, nil
+}
+
+// ownPath prefers the name we were started by, because a link there can
+// outlive the versioned file behind it.
+func ownPath() (string, error) {
+	if path, err := exec.LookPath(os.Args[0]); err == nil {
+		return filepath.Abs(path)
+	}
+	return os.Executable()
+}

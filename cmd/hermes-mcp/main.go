@@ -1,0 +1,80 @@
+// Command hermes-mcp gives MCP clients a person's Hermes Agent.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// version is set by the linker for release builds.
+var version string
+
+// errReported ends a command that has already said what went wrong.
+var errReported = errors.New("already reported")
+
+func main() {
+	// A client that goes away must end us through a failed write, with cleanup.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := newRootCommand().ExecuteContext(ctx)
+	stop()
+	if err != nil {
+		if !errors.Is(err, errReported) {
+			fmt.Fprintln(os.Stderr, "hermes-mcp:", printable(err.Error()))
+		}
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	settings := &settings{}
+	root := &cobra.Command{
+		Use:   "hermes-mcp",
+		Short: "An MCP server for Hermes Agent",
+		Long: "hermes-mcp gives MCP clients your Hermes Agent's chats.\n\n" +
+			"Start with `hermes-mcp doctor`, then `hermes-mcp config claude-code`.\n" +
+			"Each flag can also be set as HERMES_MCP_<FLAG>, such as HERMES_MCP_READ_ONLY=1.",
+		Version:           currentVersion(),
+		SilenceUsage:      true,
+		SilenceErrors:     true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) },
+	}
+	root.SetVersionTemplate("hermes-mcp {{.Version}}\n")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w. See `%s --help`", err, cmd.CommandPath())
+	})
+	settings.register(root.PersistentFlags())
+	root.AddCommand(
+		serveCommand(settings), callCommand(settings), tailCommand(settings),
+		doctorCommand(settings), configCommand(settings), versionCommand(),
+	)
+	return root
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "version", Short: "Print the version", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintln(cmd.OutOrStdout(), "hermes-mcp", currentVersion())
+			return err
+		},
+	}
+}
+
+func currentVersion() string {
+	if version != "" {
+		return version
+	}
+	if info, ok := debug.ReadBuildInfo(); ok && strings.HasPrefix(info.Main.Version, "v") {
+		return strings.TrimPrefix(info.Main.Version, "v")
+	}
+	return "devel"
+}

@@ -1,0 +1,59 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/hermes-mcp/hermes-mcp/tools"
+)
+
+// settings are the flags that every command shares.
+type settings struct {
+	home, profile           string
+	toolsets                []string
+	allowChats, denyChats   []string
+	mediaRoots              []string
+	readOnly, verbose, demo bool
+}
+
+func (s *settings) register(flags *pflag.FlagSet) {
+	flags.StringVar(&s.home, "home", "", "Hermes's `folder` (default $HERMES_HOME, then ~/.hermes)")
+	flags.StringVarP(&s.profile, "profile", "p", "", "the Hermes profile's `name` (default: the active one)")
+	flags.StringSliceVar(&s.toolsets, "toolsets", tools.ToolsetNames(true),
+		"the `names` of the toolsets to offer, from "+strings.Join(tools.ToolsetNames(false), ", "))
+	flags.BoolVar(&s.readOnly, "read-only", false, "offer no tool that changes anything")
+	flags.StringSliceVar(&s.allowChats, "allow-chat", nil, "show only chats that match this `glob`, such as 'telegram:*' (repeatable)")
+	flags.StringSliceVar(&s.denyChats, "deny-chat", nil, "hide chats that match this `glob`, even if allowed (repeatable)")
+	flags.StringArrayVar(&s.mediaRoots, "media-root", nil, "also serve images from this `folder` (repeatable)")
+	flags.BoolVarP(&s.verbose, "verbose", "v", false, "explain each call and each wake-up on stderr")
+	flags.BoolVar(&s.demo, "demo", false, "use a temporary sample home in place of Hermes")
+}
+
+// applyEnvironment gives each flag that was not passed the value of its variable.
+func applyEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		name := "HERMES_MCP_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+		value := strings.TrimSpace(os.Getenv(name))
+		if flag.Changed || value == "" || flag.Name == "help" || flag.Name == "version" {
+			return
+		}
+		values := []string{value}
+		if flag.Value.Type() == "stringArray" {
+			values = strings.Split(value, string(os.PathListSeparator))
+		}
+		for _, value := range values {
+			if setErr := flags.Set(flag.Name, value); setErr != nil {
+				hint := ""
+				if flag.Value.Type() == "bool" {
+					hint = ". Use 1 or 0"
+				}
+				err = errors.Join(err, fmt.Errorf("%s: %w%s", name, setErr, hint))
+			}
+		}
+	})
+	return err
+}

@@ -1,0 +1,103 @@
+// Package server speaks MCP for a tool registry.
+package server
+
+import (
+	"context"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/hermes-mcp/hermes-mcp/tools"
+)
+
+// progressInterval keeps a client from giving up on a long call.
+const progressInterval = 10 * time.Second
+
+// newServer returns an MCP server whose calls all end when calls does.
+//
+// The registry answers tools/list and tools/call itself. Registering each tool
+// with the SDK would cost most of our start-up, and would be a second list.
+func newServer(calls context.Context, registry *tools.Registry, version string) *mcp.Server {
+	server := mcp.NewServer(&mcp.Implementation{Name: "hermes-mcp", Title: "Hermes Agent", Version: version}, &mcp.ServerOptions{
+		Instructions: registry.Instructions(),
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
+	})
+	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
+		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+			if call, ok := request.(*mcp.CallToolRequest); ok {
+				ctx, cancel := context.WithCancel(ctx)
+				defer cancel()
+				defer context.AfterFunc(calls, cancel)()
+				return callTool(ctx, registry, call)
+			}
+			result, err := next(ctx, method, request)
+			if list, ok := result.(*mcp.ListToolsResult); ok && err == nil {
+				list.Tools = registry.Definitions()
+			}
+			return result, err
+		}
+	})
+	return server
+}
+
+// callResult has the wire form of mcp.CallToolResult. That type's nested
+// marshallers pass over the text three times, which costs more than the query.
+type callResult struct {
+	mcp.ResultBase
+	Content    []contentBlock `json:"content"`
+	IsError    bool           `json:"isError,omitempty"`
+	ResultType string         `json:"resultType,omitempty"`
+}
+
+type contentBlock struct {
+	Type     string `json:"type"`
+	Text     string `json:"text,omitempty"`
+	MIMEType string `json:"mimeType,omitempty"`
+	Data     []byte `json:"data,omitempty"`
+}
+
+func callTool(ctx context.Context, registry *tools.Registry, call *mcp.CallToolRequest) (mcp.Result, error) {
+	if token := call.Params.GetProgressToken(); token != nil {
+		defer reportProgress(ctx, call.Session, token)()
+	}
+	result, err := registry.Call(ctx, call.Params.Name, call.Params.Arguments)
+	if err != nil {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
+	}
+	wire := &callResult{Content: []contentBlock{{Type: "text", Text: result.Text}}, IsError: result.IsError}
+	for _, image := range result.Images {
+		wire.Content = append(wire.Content, contentBlock{Type: "image", MIMEType: image.MIMEType, Data: image.Data})
+	}
+	// Revisions that name themselves in each request also label each result.
+	if _, named := call.Params.Meta[mcp.MetaKeyProtocolVersion]; named {
+		wire.ResultType = "complete"
+	}
+	return wire, nil
+}
+
+// reportProgress tells the client that the call is alive until stop is called.
+func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		ticker := time.NewTicker(progressInterval)
+		defer ticker.Stop()
+		for started := time.Now(); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				// A client that has gone is noticed by the call itself.
+				_ = session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
+					ProgressToken: token, Progress: time.Since(started).Round(time.Second).Seconds(), Message: "Still waiting",
+				})
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
+}
