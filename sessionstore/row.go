@@ -93,6 +93,14 @@ func (s *seconds) Scan(value any) error {
 
 func (s seconds) whole() bool { return s == seconds(math.Trunc(float64(s))) }
 
+// trusted limits a prompt's stamp to the present, since a platform's clock can run ahead.
+func (s seconds) trusted(isPrompt bool) seconds {
+	if isPrompt {
+		return min(s, secondsOf(time.Now()))
+	}
+	return s
+}
+
 func (s seconds) within(distance, other seconds) bool {
 	return s-other <= distance && other-s <= distance
 }

@@ -47,6 +47,8 @@ type Tail struct {
 	generation int
 	position   int64
 	horizon    horizon
+	// cutSession is the session, if any, in the middle of whose commit the position may lie.
+	cutSession string
 	// lastLook is when the store last held nothing above the position, or
 	// when we first failed to read it.
 	lastLook time.Time
@@ -118,6 +120,11 @@ func (t *Tail) start(r *reader) (batch Batch, err error) {
 	}
 	t.generation = r.state.generation
 	t.timelines.clear()
+	if t.cutSession = ""; t.position < r.state.head {
+		if err := r.get("SELECT coalesce(session_id, '') FROM messages WHERE id = ?", []any{t.position}, &t.cutSession); err != nil {
+			return batch, err
+		}
+	}
 	t.horizon, err = r.horizonAt(t.position, t.live())
 	batch.Position, batch.More = t.position, t.position < t.end(r)
 	return batch, err
@@ -151,6 +158,7 @@ type arrival struct {
 	id        int64
 	sessionID string
 	stamp     seconds
+	user      bool
 }
 
 func (t *Tail) advance(r *reader) (batch Batch, err error) {
@@ -163,10 +171,10 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 		return batch, err
 	}
 	var arrivals []arrival
-	err = r.each("SELECT id, coalesce(session_id, ''), timestamp FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
+	err = r.each("SELECT id, coalesce(session_id, ''), timestamp, role IS 'user' FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
 		[]any{t.position, end, tailBatchRows}, func(rows *sqlx.Rows) error {
 			var a arrival
-			err := rows.Scan(&a.id, &a.sessionID, &a.stamp)
+			err := rows.Scan(&a.id, &a.sessionID, &a.stamp, &a.user)
 			arrivals = append(arrivals, a)
 			return err
 		})
@@ -180,7 +188,7 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 	}
 	if batch.Wait == 0 && len(arrivals) < tailBatchRows {
 		t.pass(&batch, end+1)
-		batch.Position = end
+		batch.Position, t.cutSession = end, ""
 	}
 	err = r.eachRowByID(newIDs, func(row *row) error {
 		if text, _ := row.text(); text != "" {
@@ -199,21 +207,23 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 // judgeArrivals returns the ids of the new messages, and moves the batch's
 // position up to the first row that cannot be judged yet.
 func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newIDs []int64, err error) {
-	tracks := map[string]*track{}
-	latest := t.horizon.time
+	verdicts := map[string]verdict{}
+	latest, cutSession := t.horizon.time, t.cutSession
 	for _, a := range arrivals {
-		track, known := tracks[a.sessionID]
+		v, known := verdicts[a.sessionID]
 		if !known {
-			var wait bool
-			if track, wait, err = t.trackFor(r, a.sessionID, batch); err != nil {
+			if v, err = t.judgeSession(r, a.sessionID, arrivals, batch); err != nil {
 				return nil, err
-			} else if wait {
-				batch.Wait = holdRetry
-				break
 			}
-			tracks[a.sessionID] = track
+			verdicts[a.sessionID] = v
 		}
-		if track != nil {
+		if v.wait {
+			batch.Wait = holdRetry
+			break
+		}
+		if v.allNew {
+			newIDs = append(newIDs, a.id)
+		} else if track := v.track; track != nil {
 			if t.stillGrowing(r, track, a.id) {
 				batch.Wait = holdRetry
 				break
@@ -226,9 +236,9 @@ func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newID
 			}
 		}
 		t.pass(batch, a.id)
-		latest = max(latest, a.stamp)
+		latest, cutSession = max(latest, a.stamp.trusted(a.user)), a.sessionID
 	}
-	if t.live() {
+	if t.cutSession = cutSession; t.live() {
 		t.horizon.time = latest
 	}
 	return newIDs, nil
@@ -243,34 +253,45 @@ func (t *Tail) pass(batch *Batch, id int64) {
 	batch.Position = id
 }
 
-// trackFor returns the judged rows of a session, or nil if it is not a
-// conversation in scope. wait says that it may be about to become one.
-func (t *Tail) trackFor(r *reader, sessionID string, batch *Batch) (_ *track, wait bool, _ error) {
+// verdict is what a session's arrivals are. The zero verdict is for a session
+// that is no conversation in scope.
+type verdict struct {
+	// wait says that the session may be about to become a conversation.
+	wait   bool
+	allNew bool
+	// track has a verdict for each row.
+	track *track
+}
+
+func (t *Tail) judgeSession(r *reader, sessionID string, arrivals []arrival, batch *Batch) (v verdict, err error) {
 	s := r.catalog.sessions[sessionID]
 	if s == nil || s.owner == nil {
-		wait, err := t.awaitRoute(r, sessionID, batch)
-		return nil, wait, err
+		v.wait, err = t.awaitRoute(r, sessionID, batch)
+		return v, err
 	}
 	if !s.owner.inScope {
-		return nil, false, nil
+		return v, nil
 	}
 	lineage := s.lineage()
 	line, ok := t.timelines.take(lineage[0].id)
 	if !ok {
+		if v.allNew, err = t.plainlyNew(r, lineage, arrivals); v.allNew || err != nil {
+			return v, err
+		}
 		line = newTimeline()
 	}
 	if err := line.extend(r, lineage, func(*row) bool { return true }); err != nil {
-		return nil, false, err
+		return v, err
 	}
-	track := line.tracks[s.id]
-	if err := t.judgeUnseenRewrite(r, s, track); err != nil {
-		return nil, false, err
+	v.track = line.tracks[s.id]
+	if err := t.judgeUnseenRewrite(r, s, v.track); err != nil {
+		return v, err
 	}
 	if err := t.catchUpWithUndo(r, lineage, line); err != nil {
-		return nil, false, err
+		return v, err
 	}
 	t.timelines.put(lineage[0].id, line)
-	return track, false, nil
+	return v, nil
 }
 
 func (t *Tail) awaitRoute(r *reader, sessionID string, batch *Batch) (bool, error) {

@@ -41,12 +41,13 @@ type horizon struct {
 func (r *reader) horizonAt(position int64, live bool) (horizon, error) {
 	h := horizon{position: position, lastSession: math.MaxInt64}
 	var lastSurvivor int64
-	err := r.each(`SELECT m.id, m.timestamp, s.started_at FROM messages m LEFT JOIN sessions s ON s.id = m.session_id
+	err := r.each(`SELECT m.id, m.timestamp, m.role IS 'user', s.started_at FROM messages m LEFT JOIN sessions s ON s.id = m.session_id
 		WHERE m.id <= ? ORDER BY m.id DESC LIMIT ?`, []any{position, horizonRows}, func(rows *sqlx.Rows) error {
 		var id int64
 		var stamp, started seconds
-		err := rows.Scan(&id, &stamp, &started)
-		lastSurvivor, h.time = max(lastSurvivor, id), max(h.time, stamp, started)
+		var isPrompt bool
+		err := rows.Scan(&id, &stamp, &isPrompt, &started)
+		lastSurvivor, h.time = max(lastSurvivor, id), max(h.time, stamp.trusted(isPrompt), started)
 		return err
 	})
 	if err != nil || !live {
@@ -123,8 +124,11 @@ func (t *track) sawLiveAt(position int64) bool {
 // stampedBy returns the leading rows stamped no later than limit. Prompts
 // alone prove nothing, since they bear the platform's time.
 func stampedBy(marks []mark, limit seconds) []mark {
-	if end := slices.IndexFunc(marks, func(m mark) bool { return m.stamp > limit }); end >= 0 {
+	if end := slices.IndexFunc(marks, func(m mark) bool { return m.stamp > limit && !m.user }); end >= 0 {
 		marks = marks[:end]
+	}
+	for len(marks) > 0 && marks[len(marks)-1].stamp > limit {
+		marks = marks[:len(marks)-1]
 	}
 	if !slices.ContainsFunc(marks, func(m mark) bool { return !m.user }) {
 		return nil

@@ -68,6 +68,11 @@ func (h *Home) Chat(origin Origin) *Chat {
 	return c
 }
 
+// Rejoin goes on with a conversation that an opened home already holds.
+func (h *Home) Rejoin(origin Origin, sessionID string) *Chat {
+	return &Chat{Origin: origin, Key: origin.Key(), SessionID: sessionID, home: h, createdAt: h.now()}
+}
+
 // Unrouted starts a session that is no conversation, such as "cli" or "subagent".
 func (h *Home) Unrouted(source, parentID string) *Chat {
 	c := &Chat{Origin: Origin{Platform: source}, home: h}

@@ -3,6 +3,7 @@
 package sample
 
 import (
+	"cmp"
 	"context"
 	_ "embed"
 	"encoding/json"
@@ -65,24 +66,44 @@ func Create(dir string, options Options) (*Home, error) {
 	if err := os.MkdirAll(filepath.Join(dir, "sessions"), 0o700); err != nil {
 		return nil, err
 	}
-	db, err := sqlx.Open("sqlite", guestdb.FileURL(filepath.Join(dir, "state.db"), "_pragma=busy_timeout(20000)&_pragma=synchronous(0)"))
+	h, err := connect(dir)
+	if err != nil {
+		return nil, err
+	}
+	h.clock, h.step = options.Start, options.Step
+	h.Exec("PRAGMA synchronous = off")
+	if !options.Rollback {
+		h.Exec("PRAGMA journal_mode = wal")
+	}
+	h.Migrate(cmp.Or(options.Schema, Schema))
+	return h.checked()
+}
+
+// Open goes on writing to a home that exists. Like Hermes, it waits for the disk at each commit.
+func Open(dir string) (*Home, error) {
+	h, err := connect(dir)
+	if err != nil {
+		return nil, err
+	}
+	h.probe()
+	return h.checked()
+}
+
+func connect(dir string) (*Home, error) {
+	db, err := sqlx.Open("sqlite", guestdb.FileURL(filepath.Join(dir, "state.db"), "_pragma=busy_timeout(20000)"))
 	if err != nil {
 		return nil, err
 	}
 	h := &Home{
-		Dir: dir, db: db, statements: map[string]*sqlx.Stmt{}, columns: map[string][]string{},
-		clock: options.Start, step: options.Step, entries: map[string]any{},
+		Dir: dir, db: db, statements: map[string]*sqlx.Stmt{}, columns: map[string][]string{}, entries: map[string]any{},
 	}
 	if h.conn, err = db.Connx(context.Background()); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	if !options.Rollback {
-		h.Exec("PRAGMA journal_mode = wal")
-	}
-	if options.Schema == "" {
-		options.Schema = Schema
-	}
-	h.Migrate(options.Schema)
+	return h, nil
+}
+
+func (h *Home) checked() (*Home, error) {
 	if h.err != nil {
 		return nil, h.Close()
 	}
@@ -95,6 +116,10 @@ func (h *Home) Migrate(script string) {
 		_, err := h.conn.ExecContext(context.Background(), script)
 		h.fail(err)
 	})
+	h.probe()
+}
+
+func (h *Home) probe() {
 	for _, table := range []string{"sessions", "messages", "gateway_routing"} {
 		var names []string
 		h.Select(&names, "SELECT name FROM pragma_table_info(?)", table)
