@@ -64,7 +64,8 @@ func blockEnd(marks []mark, start, anchor int) int {
 	for i := start; i < len(marks); i++ {
 		m := &marks[i]
 		if i > anchor {
-			paused := m.twin == 0 && lastFresh != nil && !m.stamp.within(blockPace, lastFresh.stamp)
+			// A whole second is a platform's stamp, not a rewrite's, however near it lies.
+			paused := m.twin == 0 && lastFresh != nil && (m.stamp.whole() || !m.stamp.within(blockPace, lastFresh.stamp))
 			// A rewrite does not copy its own rows, so this is the next one's
 			// head, unless it is the second of two alike within one second.
 			copiesThisBlock := m.text != 0 && m.twin >= marks[start].id && (lastTwin == nil || lastTwin.stamp != m.stamp)

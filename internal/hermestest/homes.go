@@ -99,10 +99,11 @@ func Schema(t testing.TB, release string) string {
 }
 
 // NewHome creates an empty home of a release, whose rows are a second apart from an hour ago on.
+// Hermes's stamps fall just before a platform's whole seconds, where the two are hardest to tell apart.
 func NewHome(t testing.TB, release string) *sample.Home {
 	t.Helper()
 	return CreateHome(t, ScratchHome(t), sample.Options{
-		Schema: Schema(t, release), Start: time.Now().Add(-time.Hour), Step: time.Second,
+		Schema: Schema(t, release), Start: time.Now().Add(-time.Hour).Truncate(time.Second).Add(900 * time.Millisecond), Step: time.Second,
 	})
 }
 

@@ -1,0 +1,89 @@
+// Command bench times hermes-mcp beside the servers that it replaces.
+// docs/performance.md describes the method.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/realhermes"
+	"github.com/hermes-mcp/hermes-mcp/internal/stdioclient"
+)
+
+var (
+	storeNames = flag.String("stores", "small,usual,large", "the stores to time, from "+strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
+	server     = flag.String("server", "", "the `command` to time (default: this checkout's hermes-mcp serve)")
+	peerFlag   = flag.String("peer", "", "the `command` to compare with (default: $"+realhermes.Variable+" mcp serve)")
+	cache      = flag.String("cache", filepath.Join(".cache", "bench"), "the `folder` that keeps built stores")
+	idle       = flag.Duration("idle", 3*time.Second, "how long a server rests before a call after idling")
+)
+
+// contender is a command that serves MCP on stdio for the home in HERMES_HOME.
+type contender struct{ argv []string }
+
+func (c *contender) command(home string, args ...string) *exec.Cmd {
+	cmd := exec.Command(c.argv[0], args...)
+	cmd.Env = realhermes.Environment(home)
+	return cmd
+}
+
+func (c *contender) start(home string) (*stdioclient.Client, error) {
+	return stdioclient.Start(c.command(home, c.argv[1:]...))
+}
+
+func main() {
+	flag.Parse()
+	realhermes.Isolate()
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run() (err error) {
+	if *cache, err = filepath.Abs(*cache); err != nil {
+		return err
+	}
+	ours := &contender{strings.Fields(*server)}
+	if len(ours.argv) == 0 {
+		ours.argv = []string{filepath.Join(*cache, "hermes-mcp"), "serve"}
+		build := exec.Command("go", "build", "-o", ours.argv[0], "./cmd/hermes-mcp")
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if output, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("building hermes-mcp (run this from the repository's root): %w\n%s", err, output)
+		}
+	}
+	var peer *contender
+	if argv := strings.Fields(*peerFlag); len(argv) > 0 {
+		peer = &contender{argv}
+	} else if realhermes.Path() != "" {
+		peer = &contender{[]string{realhermes.Path(), "mcp", "serve"}}
+	}
+	return benchStores(ours, peer)
+}
+
+func benchStores(ours, peer *contender) error {
+	for name := range strings.SplitSeq(*storeNames, ",") {
+		master, err := prepare(*cache, name, peer)
+		if err != nil {
+			return err
+		}
+		mine, theirs := timeStore(ours, master, shapes[name]), newSamples()
+		if peer != nil {
+			theirs = timeStore(peer, master, shapes[name])
+		}
+		if err := errors.Join(mine.err, theirs.err); err != nil {
+			return err
+		}
+		printTable(name+" store, ms", "Upstream", mine, theirs)
+	}
+	return nil
+}

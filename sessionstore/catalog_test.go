@@ -1,0 +1,119 @@
+package sessionstore
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
+	"github.com/hermes-mcp/hermes-mcp/internal/sample"
+)
+
+func TestEachRoutingSourceIsEnough(t *testing.T) {
+	for name, sources := range map[string]struct{ table, file bool }{
+		"table": {table: true}, "file": {file: true}, "sessions alone": {},
+	} {
+		home := NewHome(t, Current)
+		chat := home.Chat(ada)
+		resumed := chat.SessionID
+		chat.Say("user", "first")
+		chat.Reset()
+		chat.Say("user", "second")
+		chat.Resume(resumed)
+		if !sources.table {
+			home.Exec("DELETE FROM gateway_routing")
+		}
+		if !sources.file {
+			Must(t, os.Remove(filepath.Join(home.Dir, "sessions", "sessions.json")))
+		}
+		store := open(t, home)
+		found, err := store.Conversation(t.Context(), chat.Key)
+		Must(t, err)
+		Equal(t, name, fmt.Sprint(found.SessionID, found.Chat.Target(), found.Active), fmt.Sprint(resumed, "telegram:1001", true))
+		Equal(t, name, historyOf(t, store, chat.Key), []string{"first", "second"})
+	}
+}
+
+func TestOwnRoutingScopeWins(t *testing.T) {
+	home := NewHome(t, Current)
+	chat := home.Chat(ada)
+	home.Exec("INSERT INTO gateway_routing VALUES ('/former/sessions', ?, '{\"session_id\": \"stale\"}', 9e9)", chat.Key)
+	found, err := open(t, home).Conversation(t.Context(), chat.Key)
+	Must(t, err)
+	Equal(t, "session", found.SessionID, chat.SessionID)
+}
+
+func TestListFollowsEveryKindOfChange(t *testing.T) {
+	home := NewHome(t, Current)
+	first, second := home.Chat(ada), home.Chat(sample.DM("slack", "D1", "Ben"))
+	first.Say("user", "a")
+	second.Say("user", "b")
+	store := open(t, home)
+	for _, c := range []struct {
+		change func()
+		want   string
+	}{
+		{func() {}, "Ben true b, Ada true a, "},
+		{func() { first.Turn("c", "d") }, "Ada true d, Ben true b, "},
+		{first.Undo, "Ada true a, Ben true b, "},
+		{func() { second.End("idle") }, "Ada true a, Ben false b, "},
+		{second.Reset, "Ben true b, Ada true a, "},
+		{func() { first.Origin.ChatName = "Ada L"; first.Touch() }, "Ben true b, Ada L true a, "},
+		{func() { home.Exec("UPDATE messages SET display_kind = 'hidden' WHERE content = 'a'") }, "Ben true b, Ada L true , "},
+	} {
+		c.change()
+		list, err := store.Conversations(t.Context(), ListQuery{Limit: 10})
+		Must(t, err)
+		got := ""
+		for _, row := range list.Conversations {
+			if row.Last == nil {
+				row.Last = &Message{}
+			}
+			got += fmt.Sprintf("%s %t %s, ", *row.DisplayName, row.Active, row.Last.Text)
+		}
+		Equal(t, "list", got, c.want)
+	}
+}
+
+func TestOddRowsHideNoOthers(t *testing.T) {
+	home := NewHome(t, Current)
+	chat := home.Chat(ada)
+	store := open(t, home)
+	tail := store.Follow()
+	_, err := tail.Next(t.Context())
+	Must(t, err)
+	for _, values := range []string{"'odd time', 'yesterday'", "NULL, 1", "x'6269fffe', 2", "42, 3", "'huge time', 1e300"} {
+		home.Exec("INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, 'user', "+values+")", chat.SessionID)
+	}
+	home.Exec("INSERT INTO gateway_routing VALUES ('', 'broken', '{not json', 1)")
+	chat.Say("user", "sound")
+	want := []string{"odd time", "bi\xff\xfe", "42", "huge time", "sound"}
+	Equal(t, "history", historyOf(t, store, chat.Key), want)
+	batch, err := tail.Next(t.Context())
+	Must(t, err)
+	Equal(t, "events", textsOf(batch.Messages), want)
+}
+
+func TestChannelAliases(t *testing.T) {
+	home := NewHome(t, Current)
+	store := open(t, home)
+	names := func() (text string) {
+		channels, warning, err := store.Channels(t.Context())
+		Must(t, err)
+		for _, channel := range channels {
+			text += channel.Chat.Target() + "=" + channel.Name + " "
+		}
+		if warning != nil {
+			text += warning.Message
+		}
+		return text
+	}
+	chat := home.Chat(ada)
+	Equal(t, "without a directory", names(), "telegram:1001=Ada ")
+	home.WriteDirectory(chat)
+	home.WriteFile("channel_aliases.json", []byte("\ufeff{\r\n\r\n\"Telegram\": {\"1001\": \" Countess \", \"7\": \"Lab\"}}\r\n"))
+	Equal(t, "with aliases", names(), "telegram:1001=Countess telegram:7=Lab ")
+	home.WriteFile("channel_aliases.json", []byte("{\n\"telegram\": {\"1001\": Countess}}"))
+	Contains(t, names(), "telegram:1001=Countess", "channel_aliases.json, line 2")
+}

@@ -1,0 +1,249 @@
+package sessionstore
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
+	"github.com/hermes-mcp/hermes-mcp/internal/sample"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+var ada = sample.DM("telegram", "1001", "Ada")
+
+func open(t *testing.T, home *sample.Home) *Store {
+	store := New(hermeshome.Home{Root: home.Dir, Profile: hermeshome.DefaultProfile, Dir: home.Dir}, Options{})
+	t.Cleanup(store.Close)
+	return store
+}
+
+func textsOf(messages []Message) (texts []string) {
+	for _, message := range messages {
+		texts = append(texts, message.Text)
+	}
+	return texts
+}
+
+func historyOf(t *testing.T, store *Store, key string) []string {
+	t.Helper()
+	page, err := store.Messages(t.Context(), key, PageQuery{Limit: 1000, TextLimit: 1000})
+	Must(t, err)
+	return textsOf(page.Messages)
+}
+
+// play acts out the lines that testdata/rewrites/README.md describes.
+type play struct {
+	t           *testing.T
+	home        *sample.Home
+	chat        *sample.Chat
+	store       *Store
+	first       string
+	said, heard []string
+	tail        *Tail
+	doubted     bool
+}
+
+func newPlay(t *testing.T, release string) *play {
+	p := &play{t: t, home: NewHome(t, release)}
+	p.chat, p.store = p.home.Chat(ada), open(t, p.home)
+	p.first = p.chat.SessionID
+	return p
+}
+
+// follow starts the tail here.
+func (p *play) follow() {
+	p.tail, p.said = p.store.Follow(), nil
+	p.listen(true)
+}
+
+// listen reads what is new. If patient, it also waits for what cannot be judged yet.
+func (p *play) listen(patient bool) {
+	for p.tail != nil {
+		batch, err := p.tail.Next(p.t.Context())
+		Must(p.t, err)
+		p.heard, p.doubted = append(p.heard, textsOf(batch.Messages)...), p.doubted || batch.Doubt != ""
+		if !batch.More || batch.Wait > 0 && !patient {
+			return
+		}
+		time.Sleep(batch.Wait)
+	}
+}
+
+func (p *play) act(line string) {
+	verb, rest, _ := strings.Cut(strings.ReplaceAll(line, `\n`, "\n"), " ")
+	roles := map[string]string{">": RoleUser, "<": RoleAssistant}
+	switch verb {
+	case ">", "<":
+		p.chat.Say(roles[verb], rest)
+		p.said = append(p.said, rest)
+	case "=":
+		p.chat.Say("tool", rest)
+	case "retry":
+		if prompt := p.chat.Retry(); prompt != "" {
+			p.said = append(p.said, prompt)
+		}
+	case "undo":
+		p.chat.Undo()
+	case "reset":
+		p.chat.Reset()
+	case "branch":
+		p.chat.Branch()
+	case "resume":
+		p.chat.Resume(p.first)
+	case "prune":
+		p.home.Prune(p.first)
+	case "compact":
+		how := sample.Compaction{
+			Automatic: strings.Contains(rest, "automatic"), Rotate: strings.Contains(rest, "rotate"), Merge: strings.Contains(rest, "merge"),
+		}
+		if at := strings.IndexAny(rest, "<>"); at >= 0 {
+			how.Then = &sample.Row{Role: roles[rest[at:at+1]], Content: rest[at+2:]}
+			p.said = append(p.said, how.Then.Content)
+		}
+		p.chat.Compact(how)
+	case "history":
+		Equal(p.t, "history", historyOf(p.t, p.store, p.chat.Key), strings.Split(rest, " | "))
+	case "", "#", "releases":
+	default:
+		p.t.Fatalf("unknown line %q", line)
+	}
+}
+
+func TestRewriteScenarios(t *testing.T) {
+	files, err := filepath.Glob(Root("testdata", "rewrites", "*.txt"))
+	if err != nil || len(files) == 0 {
+		t.Fatal("no scenarios", err)
+	}
+	for _, file := range files {
+		script, releases := ReadFile(t, file), Releases
+		if _, named, ok := strings.Cut(script, "releases v"); ok {
+			releases = strings.Fields("v" + named[:strings.Index(named, "\n")])
+		}
+		for _, release := range releases {
+			t.Run(filepath.Base(file)+"/"+release, func(t *testing.T) {
+				t.Parallel()
+				p := newPlay(t, release)
+				p.follow()
+				p.home.OnCommit = func() { p.listen(false) }
+				for line := range strings.SplitSeq(script, "\n") {
+					p.act(line)
+					p.listen(true)
+				}
+				Equal(t, "events", p.heard, p.said)
+			})
+		}
+	}
+}
+
+// randomScript returns turns with rewrites between and inside them. Replies
+// are unique; prompts often repeat.
+func randomScript(random *rand.Rand, rewrites []string) (lines []string) {
+	for turn := range 25 {
+		prompt := []string{"ok", fmt.Sprint("prompt ", turn), fmt.Sprintf(`two\nlines %d`, turn)}[random.IntN(3)]
+		reply, compact := fmt.Sprint("reply ", turn), "compact automatic "+[]string{"", "", "rotate ", "merge "}[random.IntN(4)]
+		switch random.IntN(12) {
+		case 0:
+			lines = append(lines, compact+"> "+prompt, "< "+reply)
+		case 1:
+			lines = append(lines, "> "+prompt, "= output", compact, "< "+reply)
+		case 2:
+			lines = append(lines, "> "+prompt, compact+"< "+reply)
+		default:
+			lines = append(lines, "> "+prompt, "< "+reply)
+		}
+		if random.IntN(4) == 0 {
+			if lines = append(lines, rewrites[random.IntN(len(rewrites))]); lines[len(lines)-1] == "retry" {
+				lines = append(lines, "< another "+reply)
+			}
+		}
+	}
+	return lines
+}
+
+var keepingRewrites = []string{"compact", "compact rotate", "reset", "branch"}
+
+func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
+	for seed := range uint64(30) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) { test(t, rand.New(rand.NewPCG(seed, 0))) })
+	}
+}
+
+func TestTailFromAnywhereHearsExactlyWhatIsSaid(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		p, script := newPlay(t, Current), randomScript(random, append([]string{"retry", "retry", "undo"}, keepingRewrites...))
+		p.home.OnCommit = func() { p.listen(true) }
+		start := random.IntN(len(script))
+		for i, line := range script {
+			if i == start {
+				p.follow()
+			}
+			if p.act(line); p.tail != nil && random.IntN(5) == 0 {
+				p.tail.timelines.clear() // as when other chats crowd it out
+			}
+		}
+		if Equal(t, "events", p.heard, p.said); t.Failed() {
+			t.Logf("from line %d of %q", start, script)
+		}
+	})
+}
+
+func TestHistoryAndReplayAreWhatWasSaid(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		p := newPlay(t, Current)
+		for _, line := range randomScript(random, keepingRewrites) {
+			if p.act(line); random.IntN(4) == 0 {
+				Equal(t, "history after "+line, historyOf(t, p.store, p.chat.Key), p.said)
+			}
+		}
+		found, err := p.store.Search(t.Context(), SearchQuery{Limit: 1000})
+		Must(t, err)
+		slices.Reverse(found.Messages)
+		Equal(t, "catch-up", textsOf(found.Messages), p.said)
+
+		from := random.IntN(len(found.Messages))
+		p.tail = p.store.Replay(found.Messages[from].ID, p.store.state.head)
+		p.listen(true)
+		Equal(t, "replay", p.heard, p.said[from+1:])
+		Equal(t, "doubt", p.doubted, false)
+	})
+}
+
+func TestBlockLongerThanABatch(t *testing.T) {
+	p := newPlay(t, Current)
+	p.home.Transaction(func() {
+		for i := range tailBatchRows {
+			p.chat.Turn(fmt.Sprint("prompt ", i), fmt.Sprint("reply ", i))
+		}
+	})
+	p.follow()
+	for _, line := range []string{"> ordinary", "< append", "branch", "> after the branch", "< reply", "retry", "< again"} {
+		p.act(line)
+		p.listen(true)
+	}
+	Equal(t, "events", p.heard, p.said)
+}
+
+func TestPlatformClockAheadHidesNothing(t *testing.T) {
+	p := newPlay(t, Current)
+	p.act("> one")
+	p.act("< 1")
+	p.follow()
+	p.chat.Append(sample.Row{Role: RoleUser, Content: "early", Timestamp: float64(time.Now().Add(time.Hour).Unix())})
+	p.said = []string{"early"}
+	p.home.SetClock(time.Time{})
+	for _, line := range []string{"< 2", "> three", "< 3", "retry", "< 3b"} {
+		p.listen(true)
+		p.act(line)
+	}
+	p.listen(true)
+	Equal(t, "events", p.heard, p.said)
+}
