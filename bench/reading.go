@@ -46,7 +46,7 @@ func timeStore(c *contender, master string, s shape) *samples {
 		return t.samples
 	}
 	t.timeStarts()
-	t.serve(t.timeReads, t.timeSearches, t.timeAfterIdling, t.timeAfterWrites, t.notePeakMemory)
+	t.serve(t.timeReads, t.timeAfterIdling, t.timeAfterWrites, func() { t.notePeakMemory("Peak memory, MB") }, t.timeSearches)
 	t.timeCommandLine()
 	t.timeEvents("wal", "WAL")
 	t.timeEvents("delete", "rollback journal")
@@ -125,7 +125,11 @@ func (t *trial) timeReads() {
 }
 
 func (t *trial) timeSearches() {
-	for i := 0; t.extended && i < chatsTimed; i++ {
+	if !t.extended {
+		return
+	}
+	defer t.notePeakMemory("Peak memory with searches, MB")
+	for i := range chatsTimed {
 		t.call("messages_search, a common word", "messages_search", args{"query": t.shape.words[i]}, "messages")
 		t.call("messages_search, a rare word", "messages_search", args{"query": t.shape.words[len(t.shape.words)-200-i]}, "messages")
 		t.call("messages_search, catching up", "messages_search", nil, "messages.0")
@@ -175,9 +179,9 @@ func (t *trial) timeAfterWrites() {
 	}
 }
 
-func (t *trial) notePeakMemory() {
+func (t *trial) notePeakMemory(row string) {
 	if peak, err := stdioclient.PeakMemory(t.client.Cmd.Process.Pid); err == nil {
-		t.add("Peak memory, MB", float64(peak)/1e6)
+		t.add(row, float64(peak)/1e6)
 	}
 }
 

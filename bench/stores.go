@@ -148,6 +148,14 @@ func scratchCopy(master string) (dir string, remove func(), err error) {
 	if err := os.CopyFS(dir, os.DirFS(master)); err != nil {
 		return "", remove, err
 	}
+	home, err := sample.Open(dir)
+	if err != nil {
+		return "", remove, err
+	}
+	home.Exec("UPDATE gateway_routing SET scope = ?", filepath.Join(dir, "sessions"))
+	if err := home.Close(); err != nil {
+		return "", remove, err
+	}
 	past := time.Now().Add(-time.Minute)
 	return dir, remove, filepath.WalkDir(dir, func(path string, entry os.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {

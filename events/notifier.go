@@ -96,7 +96,8 @@ func (n *notifier) concernsUs(event fsnotify.Event) bool {
 	case n.path + "-wal":
 		return event.Has(fsnotify.Write)
 	case n.path + "-journal":
-		return event.Has(fsnotify.Remove)
+		// Its creation gives us the length of the commit to open the store in.
+		return event.Has(fsnotify.Create | fsnotify.Remove)
 	}
 	if below, err := filepath.Rel(event.Name, n.path); err == nil && filepath.IsLocal(below) {
 		n.rewatch() // a folder on the way to the database came or went

@@ -15,8 +15,8 @@ const (
 	PollInterval = 200 * time.Millisecond
 	// A commit becomes visible some time after the write that woke us, with
 	// no further sign. So a change is followed by looks at growing intervals:
-	// from firstRecheck, or from laterRecheck once something was found.
-	firstRecheck = 300 * time.Microsecond
+	// from firstRecheck for a waiter, or from laterRecheck once something was found.
+	firstRecheck = 50 * time.Microsecond
 	laterRecheck = 20 * time.Millisecond
 	// routineCheck is how often the store is read anyway while someone waits,
 	// for file systems whose stat lags.
@@ -158,8 +158,12 @@ func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) 
 	switch {
 	case outcome.Progress:
 		w.delay = laterRecheck
-	case changed || w.delay == 0:
+	case (changed || w.delay == 0) && w.waiting():
 		w.delay = firstRecheck
+	case changed || w.delay == 0:
+		w.delay = time.Millisecond
+	case w.delay < time.Millisecond:
+		w.delay += w.delay / 12
 	default:
 		w.delay += w.delay / 2
 	}
@@ -175,6 +179,9 @@ func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) 
 	default:
 		if w.freshness.Confirm(stamp); w.freshness.Holds(stamp) {
 			recheck.Stop()
+		} else if w.delay < time.Millisecond {
+			guestdb.Pause(w.delay)
+			recheck.Reset(0)
 		} else {
 			w.delay = min(w.delay, PollInterval)
 			recheck.Reset(w.delay)

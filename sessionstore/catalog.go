@@ -92,26 +92,12 @@ func (r *reader) noteStoreChanges() error {
 	c.version++
 	c.freshness.Doubt()
 
-	before := c.table.byKey
-	changed, err := c.table.sync(r)
-	if err != nil {
-		return err
-	}
-	if changed {
-		c.routesChanged = true
-		for key := range before {
-			if c.table.byKey[key] == nil {
-				c.file.current = false // its entry there was passed over
-			}
-		}
-	}
-
 	keyed := "0"
 	if r.schema.keyed {
 		keyed = "(SELECT count(*) FROM sessions WHERE session_key > '')"
 	}
 	var census sessionCensus
-	err = r.get("SELECT (SELECT count(*) FROM sessions), "+keyed+
+	err := r.get("SELECT (SELECT count(*) FROM sessions), "+keyed+
 		", coalesce((SELECT max(rowid) FROM sessions), 0), (SELECT max(started_at) FROM sessions)",
 		nil, &census.count, &census.keyed, &census.lastRowid, &census.lastStart)
 	if err != nil {
@@ -120,6 +106,9 @@ func (r *reader) noteStoreChanges() error {
 	if census != c.census {
 		c.census, c.sessionsChanged = census, true
 	}
+	if err := r.noteRouteChanges(); err != nil {
+		return err
+	}
 	if !c.sessionsChanged && r.state.head > c.head {
 		if err := r.noteWrittenSessions(); err != nil {
 			return err
@@ -127,6 +116,30 @@ func (r *reader) noteStoreChanges() error {
 	}
 	c.snapshot, c.head = r.tx.Version(), r.state.head
 	return nil
+}
+
+func (r *reader) noteRouteChanges() error {
+	c := &r.catalog
+	before := c.table.byKey
+	saved, reloaded, err := c.table.sync(r, c.sessionsChanged)
+	if reloaded {
+		c.routesChanged = true
+		for key := range before {
+			if c.table.byKey[key] == nil {
+				c.file.current = false // its entry there was passed over
+			}
+		}
+	}
+	// Each turn saves its entry, which mostly leaves the chat where it was.
+	for key, route := range saved {
+		conv := c.conversations[key]
+		if conv == nil || conv.entryIsRecord || conv.route.sessionID != route.sessionID || conv.route.chat != route.chat {
+			c.routesChanged = true
+		} else if conv.route != route {
+			conv.route, conv.searchable, c.routes[key] = route, "", route
+		}
+	}
+	return err
 }
 
 func (r *reader) noteWrittenSessions() error {

@@ -3,6 +3,7 @@ package sessionstore
 import (
 	"cmp"
 	"hash/maphash"
+	"maps"
 	"path/filepath"
 	"strings"
 
@@ -97,81 +98,76 @@ type routeTable struct {
 	byKey map[string]*route
 	// byHash spares parsing the entries that did not change.
 	byHash map[uint64]*route
-	digest uint64
+	tally  routeTally
 }
 
-// sync reports whether any entry changed. Hermes rewrites entries in place,
-// so nothing short of their text tells.
-func (t *routeTable) sync(r *reader) (bool, error) {
+// routeTally changes with any write by Hermes, which dates each entry that it saves.
+type routeTally struct {
+	count, bytes int64
+	latest       seconds
+	times        float64
+}
+
+// sync returns the entries that were saved since the last time, if that is all
+// that happened, and otherwise reports whether any may have changed.
+func (t *routeTable) sync(r *reader, thorough bool) (saved map[string]*route, reloaded bool, err error) {
 	if !r.schema.has("gateway_routing") {
-		changed := len(t.byKey) > 0
+		reloaded = len(t.byKey) > 0
 		*t = routeTable{}
-		return changed, nil
+		return nil, reloaded, nil
 	}
-	type tableRow struct {
-		rowid int64
-		hash  uint64
-		route *route
+	var now routeTally
+	err = r.get(`SELECT count(*), coalesce(sum(octet_length(entry_json)), 0), max(updated_at), total(updated_at - 1.7e9)
+		FROM gateway_routing`, nil, &now.count, &now.bytes, &now.latest, &now.times)
+	if err != nil || now == t.tally && !thorough {
+		return nil, false, err
 	}
-	rows := make([]tableRow, 0, len(t.byKey))
-	var (
-		rowid  int64
-		entry  string
-		digest uint64
-	)
-	err := r.each("SELECT rowid, coalesce(entry_json, '') FROM gateway_routing", nil, func(result *sqlx.Rows) error {
-		if err := result.Scan(&rowid, &entry); err != nil {
-			return err
+	// An entry under another scope may outrank the saved one.
+	if !thorough && now.count == t.tally.count && now.count == int64(len(t.byKey)) && now.latest > t.tally.latest &&
+		len(t.byHash) < 2*len(t.byKey) {
+		if saved, err = t.load(r, t.byHash, "WHERE updated_at > ?", float64(t.tally.latest)); err != nil {
+			return nil, false, err
 		}
+		if maps.Copy(t.byKey, saved); now.count == int64(len(t.byKey)) {
+			t.tally = now
+			return saved, false, nil
+		}
+	}
+
+	byHash := make(map[uint64]*route, now.count)
+	byKey, err := t.load(r, byHash, "")
+	if err == nil && int64(len(byKey)) < now.count {
+		// A home that was moved or mounted has entries under other paths. Ours wins, else the newest.
+		ownScope := r.home.Path("sessions")
+		if resolved, err := filepath.EvalSymlinks(ownScope); err == nil {
+			ownScope = resolved
+		}
+		byKey, err = t.load(r, byHash, "ORDER BY scope = ?, updated_at", ownScope)
+	}
+	if err != nil {
+		return nil, false, err
+	}
+	*t = routeTable{byKey, byHash, now}
+	return nil, true, nil
+}
+
+// load reads entries, of which the last for a key wins, and notes them in byHash.
+func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string, args ...any) (map[string]*route, error) {
+	byKey := map[string]*route{}
+	var key, entry string
+	query := "SELECT coalesce(session_key, ''), coalesce(entry_json, '') FROM gateway_routing " + selection
+	return byKey, r.each(query, args, func(rows *sqlx.Rows) error {
+		err := rows.Scan(&key, &entry)
 		hash := maphash.String(hashSeed, entry)
-		parsed := t.byHash[hash]
+		parsed := cmp.Or(t.byHash[hash], byHash[hash])
 		if parsed == nil {
 			parsed = parseRoute(gjson.Parse(entry))
 		}
-		digest += maphash.Comparable(hashSeed, [2]uint64{hash, uint64(rowid)})
-		rows = append(rows, tableRow{rowid, hash, parsed})
-		return nil
-	})
-	if err != nil || digest == t.digest {
-		return false, err
-	}
-
-	synced := routeTable{byHash: make(map[uint64]*route, len(rows)), digest: digest}
-	byRowid := make(map[int64]*route, len(rows))
-	for _, row := range rows {
-		synced.byHash[row.hash], byRowid[row.rowid] = row.route, row.route
-	}
-	if synced.byKey, err = r.routesByKey(byRowid); err != nil {
-		return false, err
-	}
-	*t = synced
-	return true, nil
-}
-
-// routesByKey picks each key's entry: the one scoped to this home, else the
-// newest. A home that was moved or mounted has entries under other paths.
-func (r *reader) routesByKey(byRowid map[int64]*route) (map[string]*route, error) {
-	ownScope := r.home.Path("sessions")
-	if resolved, err := filepath.EvalSymlinks(ownScope); err == nil {
-		ownScope = resolved
-	}
-	byKey := make(map[string]*route, len(byRowid))
-	var (
-		rowid int64
-		key   string
-	)
-	visit := func(rows *sqlx.Rows) error {
-		err := rows.Scan(&rowid, &key)
-		if entry := byRowid[rowid]; entry != nil && entry.sessionID != "" {
-			byKey[key] = entry
+		if byHash[hash] = parsed; parsed.sessionID != "" {
+			byKey[key] = parsed
 		}
 		return err
-	}
-	const query = "SELECT rowid, session_key FROM gateway_routing"
-	if err := r.each(query, nil, visit); err != nil || len(byKey) == len(byRowid) {
-		return byKey, err
-	}
-	return byKey, r.each(query+" ORDER BY scope = ?, updated_at", []any{ownScope}, visit)
+	})
 }
 
 // parseRouteFile reads sessions.json, leaving out the keys that table has.

@@ -33,6 +33,7 @@ type schema struct {
 	rowColumns     string
 	sessionColumns string
 	originColumns  string
+	keyOfRow       string
 	active         string
 	undone         string
 }
@@ -103,6 +104,7 @@ func (s *schema) describeSessions(columns map[string]bool) {
 		started_at, ended_at, end_reason IS 'compression', ` + orDefault(columns, "last_activity_at", "0") + `,
 		CAST(coalesce(input_tokens, 0) AS INTEGER), CAST(coalesce(output_tokens, 0) AS INTEGER),
 		(SELECT max(timestamp) FROM messages WHERE session_id = sessions.id AND timestamp < 1e18)`
+	s.keyOfRow = "coalesce((SELECT " + orDefault(columns, "session_key", "''") + " FROM sessions WHERE id = messages.session_id), '')"
 	s.originColumns = "id"
 	for _, name := range []string{"origin_json", "display_name", "chat_id", "chat_type", "thread_id", "user_id"} {
 		s.originColumns += ", " + orDefault(columns, name, "''")

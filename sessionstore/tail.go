@@ -161,23 +161,33 @@ type arrival struct {
 	user      bool
 }
 
+// arrivals returns the next rows, with a catalog that knows whose they are.
+// It need not be refreshed while their sessions name the chats that it has.
+func (r *reader) arrivals(after, last int64) (arrivals []arrival, err error) {
+	known := true
+	err = r.each("SELECT id, coalesce(session_id, ''), timestamp, role IS 'user', "+r.schema.keyOfRow+
+		" FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
+		[]any{after, last, tailBatchRows}, func(rows *sqlx.Rows) error {
+			var a arrival
+			var key string
+			err := rows.Scan(&a.id, &a.sessionID, &a.stamp, &a.user, &key)
+			s := r.catalog.sessions[a.sessionID]
+			arrivals, known = append(arrivals, a), known && s != nil && s.owner != nil && s.owner.key == key
+			return err
+		})
+	if err != nil || known {
+		return arrivals, err
+	}
+	return arrivals, r.syncCatalog()
+}
+
 func (t *Tail) advance(r *reader) (batch Batch, err error) {
 	end := t.end(r)
 	batch.Position = t.position
 	if t.position >= end {
 		return batch, nil
 	}
-	if err := r.syncCatalog(); err != nil {
-		return batch, err
-	}
-	var arrivals []arrival
-	err = r.each("SELECT id, coalesce(session_id, ''), timestamp, role IS 'user' FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
-		[]any{t.position, end, tailBatchRows}, func(rows *sqlx.Rows) error {
-			var a arrival
-			err := rows.Scan(&a.id, &a.sessionID, &a.stamp, &a.user)
-			arrivals = append(arrivals, a)
-			return err
-		})
+	arrivals, err := r.arrivals(t.position, end)
 	if err != nil {
 		return batch, err
 	}
@@ -199,7 +209,7 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 	})
 	t.position, batch.More = batch.Position, batch.Position < end
 	if t.live() && !batch.More {
-		t.horizon.lastSession = r.catalog.census.lastRowid
+		t.horizon.lastSession = max(t.horizon.lastSession, r.catalog.census.lastRowid)
 	}
 	return batch, err
 }

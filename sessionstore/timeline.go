@@ -133,7 +133,8 @@ func (t *timeline) extend(r *reader, sessions []*session, admit func(*row) bool)
 
 // noteRewrite finds out whether the rows marked so far are still live.
 func (t *track) noteRewrite(r *reader, sessionID string) error {
-	err := r.get("SELECT coalesce(min(id), 0) FROM messages WHERE session_id = ? AND "+r.schema.active,
+	// The + keeps SQLite on the index that covers the query.
+	err := r.get("SELECT coalesce(min(+id), 0) FROM messages WHERE session_id = ? AND "+r.schema.active,
 		[]any{sessionID}, &t.firstActive)
 	if len(t.marks) > 0 && t.firstActive > t.lastID && r.schema.version < firstKeptTimestampsSchema {
 		// /retry and /undo drop the last turn, so of a single turn they copy nothing.

@@ -47,7 +47,8 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors:     true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) },
 	}
-	root.SetVersionTemplate("hermes-mcp {{.Version}}\n")
+	// No cobra template is set: text/template would keep every method in the
+	// binary, and so in memory.
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w. See `%s --help`", err, cmd.CommandPath())
 	})

@@ -24,8 +24,10 @@ import (
 )
 
 const (
-	// linger is how long a connection waits for the next call of a burst.
+	// linger is how long a connection waits for the next call of a burst, and
+	// grace how long after any read: about the length of the commit that is awaited.
 	linger = 50 * time.Millisecond
+	grace  = 3 * time.Millisecond
 	// LockWait is how long a read waits for the owner to release its lock.
 	LockWait = 2 * time.Second
 )
@@ -71,8 +73,13 @@ func (db *DB) Begin(ctx context.Context, deadline time.Time) (*Tx, error) {
 			return nil, db.explain(err)
 		}
 		// SQLite's own busy handler sleeps in steps longer than a whole commit.
+		pause := min(time.Since(started)/16, 50*time.Millisecond)
+		if pause < time.Millisecond {
+			Pause(pause)
+			continue
+		}
 		select {
-		case <-time.After(min(time.Since(started)/8, 50*time.Millisecond)):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
@@ -144,8 +151,17 @@ func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
 			return rows.Scan(&tx.version.data)
 		})
 	}
+	if err == nil && !conn.tuned {
+		// A connection is too short-lived to gain from the default 2 MB. The pragma
+		// needs the lock, so in the address it would fail the open of a busy store.
+		err, conn.tuned = conn.exec("PRAGMA cache_size = -600"), true
+	}
 	if err != nil {
-		conn.close()
+		if tx.failed = !isTransient(err); conn.detached {
+			conn.close()
+		} else {
+			tx.release()
+		}
 		return nil, err
 	}
 	return tx, nil
@@ -172,8 +188,8 @@ func (db *DB) takeIdle() *connection {
 func (db *DB) park(conn *connection) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
-	left := time.Until(conn.keepUntil)
-	if db.idle != nil || left <= 0 {
+	left := max(grace, time.Until(conn.keepUntil))
+	if db.idle != nil {
 		conn.close()
 		return
 	}
@@ -199,6 +215,7 @@ type connection struct {
 	statements map[string]*sqlx.Stmt
 	opened     Stamp
 	detached   bool
+	tuned      bool
 	keepUntil  time.Time
 	timer      *time.Timer
 }

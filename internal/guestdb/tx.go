@@ -90,7 +90,7 @@ func (tx *Tx) each(ctx context.Context, query string, args []any, visit func(*sq
 }
 
 // KeepWarm asks End to keep the connection for a moment, for the next call of
-// a burst. Without it End lets go as soon as no earlier caller wants it kept.
+// a burst. Without it End lets go within milliseconds.
 func (tx *Tx) KeepWarm() { tx.conn.keepUntil = time.Now().Add(linger) }
 
 // End finishes the read. An error means that what was read cannot be trusted.
@@ -103,12 +103,16 @@ func (tx *Tx) End() error {
 		}
 		return nil
 	}
-	if tx.failed || conn.exec("ROLLBACK") != nil {
-		conn.close()
-		return nil
-	}
-	tx.db.park(conn)
+	tx.release()
 	return nil
+}
+
+func (tx *Tx) release() {
+	if tx.failed || tx.conn.exec("ROLLBACK") != nil {
+		tx.conn.close()
+	} else {
+		tx.db.park(tx.conn)
+	}
 }
 
 // Columns returns the names of a table's columns; none if there is no such table.
