@@ -18,7 +18,7 @@ const (
 	chatsTimed = 20
 	rounds     = 5
 	idleCalls  = 5
-	commits    = 11
+	commits    = 21
 	// eventPatience is how long a commit may take to arrive, beyond the peer's own polling.
 	eventPatience = 6 * time.Second
 )

@@ -148,7 +148,9 @@ func (r *reader) noteWrittenSessions() error {
 		"SELECT DISTINCT coalesce(session_id, '') FROM messages NOT INDEXED WHERE id > ?", c.head)
 	for _, id := range ids {
 		if s := c.sessions[id]; s != nil {
-			s.span, c.written[s] = nil, true
+			if s.span, c.written[s] = nil, true; s.owner != nil {
+				s.owner.preview.finalRow = rowPrint{}
+			}
 		}
 	}
 	return err

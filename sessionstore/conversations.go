@@ -110,11 +110,7 @@ func (r *reader) conversation(key string) (*conversation, error) {
 
 // refreshWritten rereads the activity of the sessions that gained rows.
 func (r *reader) refreshWritten() error {
-	if err := r.refreshActivity(slices.Collect(maps.Keys(r.catalog.written))); err != nil {
-		return err
-	}
-	clear(r.catalog.written)
-	return nil
+	return r.refreshActivity(slices.Collect(maps.Keys(r.catalog.written)))
 }
 
 func currentSessions(conversations []*conversation) []*session {

@@ -5,6 +5,8 @@ import (
 	"math"
 	"slices"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 )
 
@@ -18,9 +20,42 @@ const previewLength = 100
 type preview struct {
 	message *Message // nil if nothing was said
 	checked int      // the catalog version
+	// finalRow is set if the message is the conversation's very last row. Until
+	// another is added, the preview holds for as long as that row is the same.
+	finalRow rowPrint
+}
+
+type rowPrint struct {
+	id, bytes int64
+	flags     rowFlags
+}
+
+// confirmPreviews marks as checked the previews whose final rows have not changed.
+func (r *reader) confirmPreviews(page []*conversation) error {
+	byRow, ids := map[rowPrint]*conversation{}, []int64(nil)
+	for _, conv := range page {
+		if p := conv.preview; p.checked != r.catalog.version && p.finalRow.id != 0 {
+			byRow[p.finalRow], ids = conv, append(ids, p.finalRow.id)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	var now rowPrint
+	return r.each("SELECT id, coalesce(octet_length(content), 0), "+r.schema.flags+" FROM messages WHERE id IN "+jsonList,
+		[]any{asJSON(ids)}, func(rows *sqlx.Rows) error {
+			err := rows.Scan(&now.id, &now.bytes, (*int64)(&now.flags))
+			if conv := byRow[now]; conv != nil {
+				conv.preview.checked = r.catalog.version
+			}
+			return err
+		})
 }
 
 func (r *reader) refreshPreviews(page []*conversation) error {
+	if err := r.confirmPreviews(page); err != nil {
+		return err
+	}
 	stale := slices.DeleteFunc(slices.Clone(page), func(c *conversation) bool {
 		return c.preview.checked == r.catalog.version
 	})
@@ -29,10 +64,13 @@ func (r *reader) refreshPreviews(page []*conversation) error {
 	}
 	// Nearly always the answer is the current session's last row.
 	lastRows := make(map[string]*Message, len(stale))
+	prints := make(map[*Message]rowPrint, len(stale))
 	err := r.eachRow("WHERE id IN (SELECT (SELECT max(id) FROM messages WHERE session_id = value) FROM json_each(?))",
 		[]any{asJSON(sessionIDs(currentSessions(stale)))}, func(row *row) error {
 			if conv := r.catalog.visibleOwner(row.sessionID); conv != nil {
-				lastRows[row.sessionID], _ = conv.previewOf(row)
+				if message, _ := conv.previewOf(row); message != nil {
+					lastRows[row.sessionID], prints[message] = message, rowPrint{row.id, int64(len(row.content)), row.flags}
+				}
 			}
 			return nil
 		})
@@ -44,7 +82,7 @@ func (r *reader) refreshPreviews(page []*conversation) error {
 		if err != nil {
 			return err
 		}
-		conv.preview = preview{message, r.catalog.version}
+		conv.preview = preview{message, r.catalog.version, prints[message]}
 	}
 	return nil
 }

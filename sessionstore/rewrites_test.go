@@ -126,7 +126,8 @@ func TestRewriteScenarios(t *testing.T) {
 	for _, file := range files {
 		script, releases := ReadFile(t, file), Releases
 		if _, named, ok := strings.Cut(script, "releases v"); ok {
-			releases = strings.Fields("v" + named[:strings.Index(named, "\n")])
+			named, _, _ = strings.Cut(named, "\n")
+			releases = strings.Fields("v" + named)
 		}
 		for _, release := range releases {
 			t.Run(filepath.Base(file)+"/"+release, func(t *testing.T) {

@@ -30,12 +30,14 @@ type schema struct {
 	keyed bool
 
 	// SQL that hides the differences between releases.
-	rowColumns     string
-	sessionColumns string
-	originColumns  string
-	keyOfRow       string
-	active         string
-	undone         string
+	rowColumns      string
+	sessionColumns  string
+	activityColumns string
+	originColumns   string
+	flags           string
+	keyOfRow        string
+	active          string
+	undone          string
 }
 
 func (s *schema) has(table string) bool { return slices.Contains(s.tables, table) }
@@ -88,22 +90,26 @@ func (s *schema) describeMessages(columns map[string]bool) {
 	s.active = "(" + orDefault(columns, "active", "1") + " <> 0)"
 	s.undone = fmt.Sprintf("(NOT %s AND %s = 0)", s.active, orDefault(columns, "compacted", "0"))
 	kind := orDefault(columns, "display_kind", "''")
-	flags := fmt.Sprintf("%s*%d + %s*%d + (%s <> 0)*%d + CASE %s WHEN '' THEN 0 WHEN 'hidden' THEN %d ELSE %d END",
+	s.flags = fmt.Sprintf("%s*%d + %s*%d + (%s <> 0)*%d + CASE %s WHEN '' THEN 0 WHEN 'hidden' THEN %d ELSE %d END",
 		s.active, rowActive, s.undone, rowUndone, orDefault(columns, "observed", "0"), rowObserved,
 		kind, rowHidden, rowBookkeeping)
 	// Tool output is most of a store's bytes, and never shown.
 	s.rowColumns = "id, coalesce(session_id, ''), coalesce(role, ''), " +
 		"CASE WHEN role IN ('user', 'assistant') AND content NOTNULL THEN content ELSE '' END, " +
-		"timestamp, " + flags + ", " + orDefault(columns, "message_uid", "''")
+		"timestamp, " + s.flags + ", " + orDefault(columns, "message_uid", "''")
 }
+
+const lastStampColumn = "(SELECT max(timestamp) FROM messages WHERE session_id = sessions.id AND timestamp < 1e18)"
 
 func (s *schema) describeSessions(columns map[string]bool) {
 	s.keyed = columns["session_key"]
+	s.activityColumns = "ended_at, end_reason IS 'compression', " + orDefault(columns, "last_activity_at", "0")
+	for _, name := range []string{"input_tokens", "output_tokens", "message_count"} {
+		s.activityColumns += ", CAST(" + orDefault(columns, name, "0") + " AS INTEGER)"
+	}
 	s.sessionColumns = "rowid, id, " + orDefault(columns, "session_key", "''") + `, coalesce(source, ''),
 		coalesce(parent_session_id, ''), CASE WHEN parent_session_id NOTNULL THEN coalesce(model_config, '') ELSE '' END,
-		started_at, ended_at, end_reason IS 'compression', ` + orDefault(columns, "last_activity_at", "0") + `,
-		CAST(coalesce(input_tokens, 0) AS INTEGER), CAST(coalesce(output_tokens, 0) AS INTEGER),
-		(SELECT max(timestamp) FROM messages WHERE session_id = sessions.id AND timestamp < 1e18)`
+		started_at, ` + s.activityColumns + ", " + lastStampColumn
 	s.keyOfRow = "coalesce((SELECT " + orDefault(columns, "session_key", "''") + " FROM sessions WHERE id = messages.session_id), '')"
 	s.originColumns = "id"
 	for _, name := range []string{"origin_json", "display_name", "chat_id", "chat_type", "thread_id", "user_id"} {

@@ -25,6 +25,7 @@ type session struct {
 	// that names its parent but starts empty.
 	delegated, branched, reset bool
 	sessionActivity
+	lastStamp seconds // of its rows
 
 	// The catalog sets these.
 	parent *session // the session whose rows this one begins by copying
@@ -40,8 +41,12 @@ type sessionActivity struct {
 	endedAt                   seconds
 	compressed                bool
 	heartbeat                 seconds
-	lastStamp                 seconds // of its rows
 	inputTokens, outputTokens int64
+	rows                      int64
+}
+
+func (a *sessionActivity) fields() []any {
+	return []any{&a.endedAt, &a.compressed, &a.heartbeat, &a.inputTokens, &a.outputTokens, &a.rows}
 }
 
 type idSpan struct{ first, last int64 }
@@ -86,10 +91,7 @@ func (r *reader) eachSession(condition string, args []any, visit func(*session))
 		s      session
 		config string
 	)
-	dest := []any{
-		&s.rowid, &s.id, &s.key, &s.source, &s.parentID, &config, &s.startedAt, &s.endedAt,
-		&s.compressed, &s.heartbeat, &s.inputTokens, &s.outputTokens, &s.lastStamp,
-	}
+	dest := slices.Concat([]any{&s.rowid, &s.id, &s.key, &s.source, &s.parentID, &config, &s.startedAt}, s.fields(), []any{&s.lastStamp})
 	return r.each(query, args, func(rows *sqlx.Rows) error {
 		if err := rows.Scan(dest...); err != nil {
 			return err
@@ -154,23 +156,44 @@ func (r *reader) loadSessions(routes map[string]*route) (map[string]*session, er
 
 // refreshActivity rereads those of the sessions that may have changed.
 func (r *reader) refreshActivity(sessions []*session) error {
-	var stale []string
-	for _, s := range sessions {
-		if s.checked != r.catalog.version {
-			stale = append(stale, s.id)
-		}
-	}
+	c := &r.catalog
+	stale := slices.DeleteFunc(slices.Clone(sessions), func(s *session) bool { return s.checked == c.version })
 	if len(stale) == 0 {
 		return nil
 	}
-	return r.eachSession("id IN "+jsonList, []any{asJSON(stale)}, func(fresh *session) {
-		known := r.catalog.sessions[fresh.id]
-		known.checked = fresh.checked
-		if known.sessionActivity != fresh.sessionActivity {
-			known.sessionActivity = fresh.sessionActivity
-			r.catalog.sorted = false
-		}
-	})
+	var (
+		id      string
+		fresh   sessionActivity
+		changed []string
+	)
+	dest := append(fresh.fields(), &id)
+	err := r.each("SELECT "+r.schema.activityColumns+", sessions.id FROM json_each(?) CROSS JOIN sessions ON sessions.id = value",
+		[]any{asJSON(sessionIDs(stale))}, func(rows *sqlx.Rows) error {
+			err := rows.Scan(dest...)
+			if s := c.sessions[id]; s.sessionActivity != fresh || c.written[s] {
+				changed = append(changed, id)
+			}
+			return err
+		})
+	if err == nil && len(changed) > 0 {
+		c.sorted = false
+		var lastStamp seconds
+		dest = append(dest, &lastStamp)
+		err = r.each("SELECT "+r.schema.activityColumns+", id, "+lastStampColumn+" FROM sessions WHERE id IN "+jsonList,
+			[]any{asJSON(changed)}, func(rows *sqlx.Rows) error {
+				err := rows.Scan(dest...)
+				c.sessions[id].sessionActivity, c.sessions[id].lastStamp = fresh, lastStamp
+				return err
+			})
+	}
+	if err != nil {
+		return err
+	}
+	for _, s := range stale {
+		s.checked = c.version
+		delete(c.written, s)
+	}
+	return nil
 }
 
 // loadSpans makes sure that each session's span is known. Deleting rows

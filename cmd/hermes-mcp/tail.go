@@ -2,6 +2,8 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -30,7 +32,7 @@ func tailCommand(s *settings) *cobra.Command {
 			query := events.Query{After: after, Types: tools.EventTypes(a.toolsets), Limit: tailPageSize}
 			for {
 				page, err := a.Feed.Log.Wait(ctx, query, time.Hour)
-				if ctx.Err() != nil {
+				if errors.Is(err, context.Canceled) {
 					return nil
 				}
 				if err == nil {

@@ -92,8 +92,12 @@ func (db *DB) tryBegin(ctx context.Context) (*Tx, error) {
 		return nil, stamp.err
 	}
 	if conn := db.takeIdle(); conn != nil {
-		// SQLite would not notice that the file was replaced or overwritten.
-		if conn.opened.file.Equal(stamp.file) {
+		// SQLite would not notice that the file was replaced or overwritten. With a
+		// journal beside it, the change is the owner's commit, which it does notice.
+		unchanged, wasCommitting := conn.opened.file.Equal(stamp.file), conn.committing
+		conn.committing = !stamp.wal.Exists() && exists(db.path+"-journal")
+		if unchanged || conn.opened.SameFile(stamp) && (wasCommitting || conn.committing) {
+			conn.opened = stamp
 			return db.beginOn(ctx, conn)
 		}
 		conn.close()
@@ -138,6 +142,7 @@ func (db *DB) openAndBegin(ctx context.Context, stamp Stamp, detached bool) (*Tx
 	}
 	return db.beginOn(ctx, &connection{
 		id: connectionCount.Add(1), pool: pool, conn: conn, opened: stamp, detached: detached,
+		committing: exists(db.path + "-journal"),
 		statements: map[string]*sqlx.Stmt{},
 	})
 }
@@ -216,6 +221,8 @@ type connection struct {
 	opened     Stamp
 	detached   bool
 	tuned      bool
+	// committing says that the owner had a rollback journal at the last use.
+	committing bool
 	keepUntil  time.Time
 	timer      *time.Timer
 }

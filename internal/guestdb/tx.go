@@ -11,7 +11,7 @@ import (
 // readLimit ends a read that would otherwise keep the owner waiting.
 const readLimit = 10 * time.Second
 
-// Stop, returned by a row callback, ends the query early without an error.
+// Stop is returned by a row callback to end the query early without an error.
 var Stop = errors.New("stop reading rows") //nolint:staticcheck,revive // a signal, like fs.SkipDir
 
 // Version identifies a snapshot. Equal versions hold the same data; unequal

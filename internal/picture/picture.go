@@ -7,15 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"image"
-	_ "image/gif" // decoders register themselves
+	_ "image/gif" // registers its decoder
 	"image/jpeg"
-	_ "image/png"
+	_ "image/png" // registers its decoder
 	"io"
 	"slices"
 
-	_ "golang.org/x/image/bmp"
+	_ "golang.org/x/image/bmp" // registers its decoder
 	"golang.org/x/image/draw"
-	_ "golang.org/x/image/webp"
+	_ "golang.org/x/image/webp" // registers its decoder
 )
 
 // The largest image that is opened. A small file can declare a huge canvas.
