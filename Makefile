@@ -1,0 +1,16 @@
+.PHONY: build test generate bench check
+
+build: ## the binary, as ./hermes-mcp
+	CGO_ENABLED=0 go build -trimpath -o hermes-mcp ./cmd/hermes-mcp
+
+test: ## set HERMES_MCP_TEST_HERMES to include the tests against Hermes itself
+	go test ./...
+
+generate: ## docs/tools.md and the schema snapshots
+	go test ./tools -update
+
+bench:
+	go run ./bench
+
+check: ## all that CI runs
+	.ci/run
