@@ -104,8 +104,9 @@ func (c *catalog) attribute(keyed bool) {
 		}
 	}
 	for _, s := range c.sessions {
-		if s.owner == nil && s.namesChat() {
-			s.owner = all[s.key]
+		// A session stays hidden with the chat that it names, whoever resumes it.
+		if named := all[s.key]; named != nil && s.namesChat() && (s.owner == nil || !named.inScope) {
+			s.owner = named
 		}
 	}
 	for _, s := range c.sessions {

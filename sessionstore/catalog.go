@@ -40,6 +40,14 @@ type catalog struct {
 	sorted        bool
 	// written holds the sessions with rows newer than their activity.
 	written map[*session]bool
+	recency recency
+}
+
+// recency sums up what orders a list besides new rows.
+type recency struct {
+	checked   int // the catalog version
+	ends      float64
+	heartbeat seconds
 }
 
 // sessionCensus changes when a session is added, removed or given a key.
@@ -75,7 +83,7 @@ func (r *reader) syncCatalog() error {
 		}
 	}
 	c := &r.catalog
-	if c.file.sync(func(file gjson.Result) map[string]*route { return parseRouteFile(file, c.table.byKey) }) {
+	if c.file.needed = !r.schema.keyed; c.file.sync(func(file gjson.Result) map[string]*route { return parseRouteFile(file, c.table.byKey) }) {
 		c.routesChanged = true
 	}
 	if !c.routesChanged && !c.sessionsChanged {
@@ -173,6 +181,7 @@ func (r *reader) rebuildCatalog() error {
 			return err
 		}
 		c.sessions, c.unrouted, c.written = sessions, unrouted, map[*session]bool{}
+		c.recency.checked = c.version
 	}
 	c.routes = routes
 	c.attribute(r.schema.keyed)

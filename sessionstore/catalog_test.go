@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
 )
@@ -74,6 +76,35 @@ func TestListFollowsEveryKindOfChange(t *testing.T) {
 		}
 		Equal(t, "list", got, c.want)
 	}
+}
+
+func TestHeartbeatBringsAChatOntoThePage(t *testing.T) {
+	home := NewHome(t, Current)
+	chats := []*sample.Chat{home.Chat(ada), home.Chat(sample.DM("slack", "D1", "Ben"))}
+	store := open(t, home)
+	for i := range 4 {
+		home.Exec("UPDATE sessions SET last_activity_at = unixepoch() + ? WHERE id = ?", i, chats[i%2].SessionID)
+		list, err := store.Conversations(t.Context(), ListQuery{Limit: 1})
+		Must(t, err)
+		Equal(t, "first", list.Conversations[0].Key, chats[i%2].Key)
+	}
+}
+
+func TestResumingADeniedSessionShowsNothingOfIt(t *testing.T) {
+	home := NewHome(t, Current)
+	denied, allowed := home.Chat(sample.DM("slack", "D1", "Ben")), home.Chat(ada)
+	denied.Say("user", "secret")
+	old := denied.SessionID
+	denied.Reset()
+	allowed.Resume(old)
+	scope, err := chatscope.New(nil, []string{"slack:*", "telegarm:*"})
+	Must(t, err)
+	store := New(hermeshome.Home{Dir: home.Dir}, Options{Scope: scope})
+	defer store.Close()
+	Equal(t, "history", historyOf(t, store, allowed.Key), nil)
+	summary, err := store.Summarize(t.Context())
+	Must(t, err)
+	Equal(t, "globs that match nothing", summary.IdleGlobs, []string{"telegarm:*"})
 }
 
 func TestOddRowsHideNoOthers(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
@@ -21,7 +23,8 @@ type Conversation struct {
 	// The names are nil where Hermes recorded none.
 	DisplayName, ChatName, UserName *string
 	// The times are ISO 8601 in local time, as Hermes writes them.
-	CreatedAt, UpdatedAt                   string
+	CreatedAt, UpdatedAt string
+	// The counts can be out of date in a list.
 	InputTokens, OutputTokens, TotalTokens int64
 	// Active is false once the current session has ended.
 	Active bool
@@ -52,17 +55,11 @@ func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, 
 		if list.Warning = r.routingProblem(); list.Warning != nil && !r.catalog.file.loaded {
 			return list.Warning
 		}
-		if err := r.refreshWritten(); err != nil {
+		if err := r.refreshRecency(); err != nil {
 			return err
 		}
-		// Only the page's sessions are reread. If that reorders them, others may enter it.
 		var page []*conversation
-		for settled := false; !settled; settled = r.catalog.sorted {
-			page, list.HasMore = r.catalog.page(query)
-			if err := r.refreshActivity(currentSessions(page)); err != nil {
-				return err
-			}
-		}
+		page, list.HasMore = r.catalog.page(query)
 		if err := r.refreshPreviews(page); err != nil {
 			return err
 		}
@@ -111,6 +108,39 @@ func (r *reader) conversation(key string) (*conversation, error) {
 // refreshWritten rereads the activity of the sessions that gained rows.
 func (r *reader) refreshWritten() error {
 	return r.refreshActivity(slices.Collect(maps.Keys(r.catalog.written)))
+}
+
+// heartbeatLag is how much older than its write a session's heartbeat can be.
+const heartbeatLag seconds = 120
+
+// refreshRecency rereads every session that may have moved in the list, or ended.
+func (r *reader) refreshRecency() error {
+	c := &r.catalog
+	if c.recency.checked == c.version {
+		return nil
+	}
+	now := recency{checked: c.version}
+	var beating string
+	err := r.get("SELECT total(ended_at - 1.7e9), max("+r.schema.heartbeat+"), json_group_array(id) FILTER (WHERE "+r.schema.heartbeat+" > ?) FROM sessions",
+		[]any{float64(max(c.recency.heartbeat-heartbeatLag, 0))}, &now.ends, &now.heartbeat, &beating)
+	if err != nil {
+		return err
+	}
+	stale := slices.Collect(maps.Keys(c.written))
+	if now.ends != c.recency.ends {
+		stale = append(stale, currentSessions(c.recent)...)
+	}
+	for _, id := range gjson.Parse(beating).Array() {
+		if s := c.sessions[id.Str]; s != nil {
+			stale = append(stale, s)
+		}
+	}
+	if err := r.refreshActivity(stale); err != nil {
+		return err
+	}
+	now.heartbeat = min(now.heartbeat, secondsOf(time.Now()))
+	c.recency = now
+	return nil
 }
 
 func currentSessions(conversations []*conversation) []*session {

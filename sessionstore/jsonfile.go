@@ -18,6 +18,8 @@ import (
 // file is broken, as when half written, the last good value stays.
 type jsonFile[T any] struct {
 	path string
+	// needed makes a file that goes missing count as broken.
+	needed bool
 
 	value T
 	// loaded is true if value came from the file; a missing file has none.
@@ -39,7 +41,7 @@ func (f *jsonFile[T]) sync(parse func(gjson.Result) T) bool {
 	f.stamp, f.current = stamp, stamp.Reliable(now)
 
 	text, err := hermeshome.ReadText(f.path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if errors.Is(err, fs.ErrNotExist) && (!f.needed || !f.loaded) {
 		var none T
 		f.value, f.loaded, f.err = none, false, nil
 		return true

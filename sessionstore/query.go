@@ -155,12 +155,15 @@ func (t term) trigramText() string {
 // ftsQuery returns an FTS5 query for the terms that the index can find, or
 // "" if it can find none. Every term is quoted, so none is syntax.
 func (ts terms) ftsQuery(index string) string {
+	// Trigrams do not fold accents, so they are asked for no more than the word index cannot find.
+	unspacedOnly := slices.ContainsFunc(ts, func(t term) bool { return t.unspaced && t.inTrigramIndex() })
 	var clauses []string
 	for _, t := range ts {
 		switch {
 		case index == wordIndex && t.inWordIndex():
-			clauses = append(clauses, ftsClause(t.raw))
-		case index == trigramIndex && t.inTrigramIndex():
+			// In a multi-part row, a word that starts a line is indexed with the n of \n.
+			clauses = append(clauses, "("+ftsClause(t.raw)+" OR "+ftsClause("n"+t.raw)+")")
+		case index == trigramIndex && t.inTrigramIndex() && (t.unspaced || !unspacedOnly):
 			clauses = append(clauses, ftsClause(t.trigramText()))
 		}
 	}

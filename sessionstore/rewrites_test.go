@@ -248,3 +248,45 @@ func TestPlatformClockAheadHidesNothing(t *testing.T) {
 	p.listen(true)
 	Equal(t, "events", p.heard, p.said)
 }
+
+func TestUndecidableRetryIsDoubted(t *testing.T) {
+	t.Run("only prompts are kept", func(t *testing.T) {
+		p := newPlay(t, Current)
+		p.act("> overheard")
+		p.home.SetClock(time.Time{})
+		p.act("> [Ben] question")
+		p.act("< answer")
+		p.follow()
+		p.home.Transaction(func() {
+			p.home.Exec("INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, timestamp FROM messages WHERE id = 1")
+			p.home.Exec("DELETE FROM messages WHERE id <= 3")
+		})
+		p.listen(true)
+		Equal(t, "doubted", p.doubted, true)
+	})
+	t.Run("the cursor rests on a late prompt", func(t *testing.T) {
+		p := newPlay(t, Current)
+		other := p.home.Chat(sample.DM("slack", "D1", "Ben"))
+		for _, line := range []string{"> one", "< 1", "> two", "< 2"} {
+			p.act(line)
+		}
+		position := other.Append(sample.Row{Role: RoleUser, Content: "late", Timestamp: 1e9})
+		p.act("retry")
+		p.tail = p.store.Replay(position, p.chat.Say(RoleAssistant, "2b"))
+		p.listen(true)
+		Equal(t, "doubted", p.doubted, true)
+	})
+}
+
+func TestFirstTurnStampedBeforeAnotherChatsRow(t *testing.T) {
+	p := newPlay(t, Current)
+	p.follow()
+	late := p.home.Chat(sample.DM("slack", "D1", "Ben"))
+	stamp := float64(time.Now().Add(-time.Minute).Unix()) + 0.5
+	p.chat.Append(sample.Row{Role: RoleAssistant, Content: "first", Timestamp: stamp + 2})
+	p.listen(true)
+	late.Append(sample.Row{Role: RoleUser, Content: "prompt", Timestamp: stamp})
+	late.Append(sample.Row{Role: RoleAssistant, Content: "reply", Timestamp: stamp + 1})
+	p.listen(true)
+	Equal(t, "events", p.heard, []string{"first", "prompt", "reply"})
+}

@@ -35,6 +35,7 @@ type schema struct {
 	activityColumns string
 	originColumns   string
 	flags           string
+	heartbeat       string
 	keyOfRow        string
 	active          string
 	undone          string
@@ -103,7 +104,8 @@ const lastStampColumn = "(SELECT max(timestamp) FROM messages WHERE session_id =
 
 func (s *schema) describeSessions(columns map[string]bool) {
 	s.keyed = columns["session_key"]
-	s.activityColumns = "ended_at, end_reason IS 'compression', " + orDefault(columns, "last_activity_at", "0")
+	s.heartbeat = orDefault(columns, "last_activity_at", "0")
+	s.activityColumns = "ended_at, end_reason IS 'compression', " + s.heartbeat
 	for _, name := range []string{"input_tokens", "output_tokens", "message_count"} {
 		s.activityColumns += ", CAST(" + orDefault(columns, name, "0") + " AS INTEGER)"
 	}

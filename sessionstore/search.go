@@ -27,8 +27,6 @@ const (
 	// wideBatches is how many batches may go by before SQLite is asked to
 	// skip other sessions' rows, which is slow to set up but then exact.
 	wideBatches = 2
-	// widenedRows bounds the second try of a search that found nothing.
-	widenedRows = 5000
 )
 
 // SearchQuery selects messages across conversations. Zero filters match everything.
@@ -58,8 +56,8 @@ type search struct {
 	SearchQuery
 	terms terms
 
-	// index is the FTS table in use, or "" for a scan.
-	index string
+	// indexes are the FTS tables that between them find every match; none for a scan.
+	indexes []string
 	// sessions are those that may hold a match.
 	sessions []string
 	// The ids left to examine, inclusive.
@@ -76,32 +74,16 @@ func (s *Store) Search(ctx context.Context, query SearchQuery) (Found, error) {
 	}
 	query.Sender = strings.ToLower(query.Sender)
 	state := &search{SearchQuery: query, terms: parsed}
-	var canWiden bool
-	err = s.read(ctx, func(r *reader) (err error) {
-		canWiden, err = state.plan(r)
-		return err
-	})
-	if err != nil {
+	if err := s.read(ctx, state.plan); err != nil {
 		return Found{}, err
 	}
-	widened := *state
-	found, err := state.run(ctx, s)
-	if err == nil && canWiden && len(found.Messages) == 0 && !found.Stopped {
-		// The word index misses a word that touches CJK text or, in a
-		// multi-part row, starts a line. Trigrams find those, at a price.
-		widened.index, widened.examined = trigramIndex, MaxSearchRows-widenedRows
-		if second, err := widened.run(ctx, s); err != nil || len(second.Messages) > 0 {
-			return second, err
-		}
-	}
-	return found, err
+	return state.run(ctx, s)
 }
 
-// plan picks the sessions, the range of ids and the index. It reports whether
-// the trigram index could find what the chosen one does not.
-func (q *search) plan(r *reader) (canWiden bool, err error) {
+// plan picks the sessions, the range of ids and the indexes.
+func (q *search) plan(r *reader) (err error) {
 	if err := q.pickSessions(r); err != nil {
-		return false, err
+		return err
 	}
 	q.lowest, q.highest = 1, r.state.head
 	if len(q.sessions) == 0 {
@@ -112,26 +94,19 @@ func (q *search) plan(r *reader) (canWiden bool, err error) {
 			" AND timestamp >= ? AND timestamp < ?",
 			[]any{asJSON(q.sessions), float64(since), float64(until)}, &q.lowest, &q.highest)
 		if err != nil {
-			return false, err
+			return err
 		}
 	}
 	if q.Before > 0 {
 		q.highest = min(q.highest, q.Before-1)
 	}
 	if len(q.terms) == 0 {
-		return false, nil
+		return nil
 	}
-
-	indexes, err := r.usableIndexes()
-	indexes = slices.DeleteFunc(indexes, func(index string) bool { return q.terms.ftsQuery(index) == "" })
-	if slices.ContainsFunc(q.terms, func(t term) bool { return t.unspaced }) {
-		// Next to such text, words are often not set off by spaces either.
-		slices.Reverse(indexes)
-	}
-	if len(indexes) > 0 {
-		q.index = indexes[0]
-	}
-	return len(indexes) > 1 && q.index == wordIndex, err
+	// The word index folds accents, but misses a word that touches an emoji or CJK text. Trigrams find those.
+	q.indexes, err = r.usableIndexes()
+	q.indexes = slices.DeleteFunc(q.indexes, func(index string) bool { return q.terms.ftsQuery(index) == "" })
+	return err
 }
 
 func (q *search) pickSessions(r *reader) error {
@@ -198,8 +173,8 @@ func (q *search) run(ctx context.Context, s *Store) (Found, error) {
 		case errors.Is(err, context.DeadlineExceeded),
 			err == nil && q.examined >= MaxSearchRows && len(q.found) <= q.Limit && q.highest >= q.lowest:
 			return Found{Messages: q.found, NextBefore: q.highest + 1, Stopped: true}, nil
-		case q.index != "" && (problem.Is(err, guestdb.CodeCorrupt) || problem.Is(err, guestdb.CodeUnreadable)):
-			q.index = "" // a damaged index need not hide sound rows
+		case len(q.indexes) > 0 && (problem.Is(err, guestdb.CodeCorrupt) || problem.Is(err, guestdb.CodeUnreadable)):
+			q.indexes = nil // a damaged index need not hide sound rows
 		case err != nil:
 			return Found{}, err
 		}
@@ -212,7 +187,7 @@ func (q *search) run(ctx context.Context, s *Store) (Found, error) {
 
 func (q *search) examineBatch(r *reader) error {
 	size := min(2*(q.Limit+1)<<min(2*q.batches, 10), maxSearchBatch)
-	ids, err := q.candidates(r, size)
+	ids, lowest, err := q.candidates(r, size)
 	if err != nil {
 		return err
 	}
@@ -239,20 +214,38 @@ func (q *search) examineBatch(r *reader) error {
 		return err
 	}
 	q.found, q.batches, q.examined = found, q.batches+1, q.examined+len(ids)
-	if q.highest = 0; len(ids) == size {
-		q.highest = ids[size-1] - 1
-	}
+	q.highest = lowest - 1
 	return nil
 }
 
-// candidates returns the next ids that may match, newest first.
-func (q *search) candidates(r *reader, size int) (ids []int64, err error) {
+// candidates returns every id that may match, from the search's position down to lowest.
+func (q *search) candidates(r *reader, size int) (ids []int64, lowest int64, err error) {
+	indexes := q.indexes
+	if len(indexes) == 0 {
+		indexes = []string{""}
+	}
+	lowest = q.lowest
+	for _, index := range indexes {
+		found, err := q.lookUp(r, index, lowest, size)
+		if err != nil {
+			return nil, 0, err
+		}
+		if ids = append(ids, found...); len(found) == size {
+			lowest = found[size-1]
+		}
+	}
+	slices.Sort(ids)
+	return slices.DeleteFunc(slices.Compact(ids), func(id int64) bool { return id < lowest }), lowest, nil
+}
+
+// lookUp returns the newest ids that an index, or "" for the table itself, offers.
+func (q *search) lookUp(r *reader, index string, lowest int64, size int) (ids []int64, err error) {
 	narrow := q.SessionKey != "" || q.batches >= wideBatches && (len(q.terms) == 0 || q.Platform != "")
-	query, args := "SELECT rowid FROM messages WHERE rowid BETWEEN ? AND ?", []any{q.lowest, q.highest}
+	query, args := "SELECT rowid FROM messages WHERE rowid BETWEEN ? AND ?", []any{lowest, q.highest}
 	ofSessions := " AND session_id IN " + jsonList
-	if q.index != "" {
-		query = "SELECT rowid FROM " + q.index + " WHERE rowid BETWEEN ? AND ? AND " + q.index + " MATCH ?"
-		args = append(args, q.terms.ftsQuery(q.index))
+	if index != "" {
+		query = "SELECT rowid FROM " + index + " WHERE rowid BETWEEN ? AND ? AND " + index + " MATCH ?"
+		args = append(args, q.terms.ftsQuery(index))
 		ofSessions = " AND +rowid IN (SELECT id FROM messages WHERE session_id IN " + jsonList + ")"
 	}
 	if narrow {

@@ -53,6 +53,30 @@ func TestSearchTakesPlainWords(t *testing.T) {
 	}
 }
 
+func TestSearchFindsWordsThatTouchOtherScripts(t *testing.T) {
+	home := NewHome(t, Current)
+	chat := home.Chat(ada)
+	var want []string
+	for i := range 40 {
+		text := []string{"zebra🥳 party", "🤔Zebra", "我用zebra打印", "plain zebra", "zébra 京都へ行く"}[i%5]
+		chat.Turn(text, "zebras are another word")
+		want = append([]string{text}, want...)
+	}
+	chat.Say("user", jsonPrefix+`[{"type":"text","text":"hello\nzebra line"}]`)
+	want = append([]string{"hello\nzebra line"}, want...)
+	store := open(t, home)
+	var got []string
+	for query := (SearchQuery{Text: "zebra", Limit: 3, Before: 1000}); query.Before > 0; {
+		found, err := store.Search(t.Context(), query)
+		Must(t, err)
+		got, query.Before = append(got, textsOf(found.Messages)...), found.NextBefore
+	}
+	Equal(t, "matches", got, want)
+	mixed, err := store.Search(t.Context(), SearchQuery{Text: "zebra 京都へ", Limit: 50})
+	Must(t, err)
+	Equal(t, "beside CJK", len(mixed.Messages), 8)
+}
+
 func TestScanSaysWhereItStopped(t *testing.T) {
 	home := NewHome(t, Current)
 	dropIndexes(home)

@@ -208,9 +208,6 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 		return nil
 	})
 	t.position, batch.More = batch.Position, batch.Position < end
-	if t.live() && !batch.More {
-		t.horizon.lastSession = max(t.horizon.lastSession, r.catalog.census.lastRowid)
-	}
 	return batch, err
 }
 
@@ -218,7 +215,7 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 // position up to the first row that cannot be judged yet.
 func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newIDs []int64, err error) {
 	verdicts := map[string]verdict{}
-	latest, cutSession := t.horizon.time, t.cutSession
+	passed, cutSession := t.horizon, t.cutSession
 	for _, a := range arrivals {
 		v, known := verdicts[a.sessionID]
 		if !known {
@@ -246,10 +243,13 @@ func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newID
 			}
 		}
 		t.pass(batch, a.id)
-		latest, cutSession = max(latest, a.stamp.trusted(a.user)), a.sessionID
+		passed.time, cutSession = max(passed.time, a.stamp.trusted(a.user)), a.sessionID
+		if s := r.catalog.sessions[a.sessionID]; s != nil {
+			passed.lastSession = max(passed.lastSession, s.rowid)
+		}
 	}
 	if t.cutSession = cutSession; t.live() {
-		t.horizon.time = latest
+		t.horizon = passed
 	}
 	return newIDs, nil
 }

@@ -23,6 +23,9 @@ const (
 	retriedTurnRows = 2
 	// bulkPace is the longest step between the stamps of rows inserted in bulk.
 	bulkPace seconds = 5e-6
+	// platformLag is how late a prompt usually arrives. An older one that opens
+	// an established session is either held up, or all that a /retry kept.
+	platformLag seconds = 30
 )
 
 // horizon is what a Tail knows of the past without having read it.
@@ -32,7 +35,7 @@ type horizon struct {
 	// time is the latest stamp at or below the Tail's position. A replay does
 	// not move it, because rows deleted since were never seen.
 	time seconds
-	// undated counts the deleted rows just below position, which were later than time.
+	// undated counts the deleted rows near position, which may have been later than time.
 	undated int64
 	// lastSession is the newest sessions rowid that can have had rows by then.
 	lastSession int64
@@ -40,20 +43,27 @@ type horizon struct {
 
 func (r *reader) horizonAt(position int64, live bool) (horizon, error) {
 	h := horizon{position: position, lastSession: math.MaxInt64}
-	var lastSurvivor int64
+	// Only Hermes's own rows date a position for sure, so deletions count back to the last of them.
+	dated, passed, rowsRead := false, position+1, 0
 	err := r.each(`SELECT m.id, m.timestamp, m.role IS 'user', s.started_at FROM messages m LEFT JOIN sessions s ON s.id = m.session_id
 		WHERE m.id <= ? ORDER BY m.id DESC LIMIT ?`, []any{position, horizonRows}, func(rows *sqlx.Rows) error {
 		var id int64
 		var stamp, started seconds
 		var isPrompt bool
 		err := rows.Scan(&id, &stamp, &isPrompt, &started)
-		lastSurvivor, h.time = max(lastSurvivor, id), max(h.time, stamp.trusted(isPrompt), started)
+		if h.time = max(h.time, stamp.trusted(isPrompt), started); !dated {
+			h.undated, dated, passed = h.undated+passed-id-1, !isPrompt, id
+		}
+		rowsRead++
 		return err
 	})
 	if err != nil || !live {
-		h.undated = position - lastSurvivor
+		if !dated && rowsRead < horizonRows {
+			h.undated += passed - 1
+		}
 		return h, err
 	}
+	h.undated = 0
 	err = r.get("SELECT coalesce(max(rowid), 0) FROM sessions", nil, &h.lastSession)
 	return h, err
 }
@@ -86,7 +96,8 @@ func (t *Tail) judgeUnseenRewrite(r *reader, s *session, track *track) error {
 		if established {
 			copies = stampedBy(rewritten, t.horizon.time)
 		}
-		unsure = t.horizon.undated > retriedTurnRows || t.horizon.undated > 0 && lostUnseenRows
+		unsure = t.horizon.undated > retriedTurnRows || t.horizon.undated > 0 && lostUnseenRows ||
+			established && len(copies) == 0 && rewritten[0].stamp < t.horizon.time-platformLag
 	} else {
 		copies, unsure = restampedCopies(rewritten, r.schema.version, lostUnseenRows)
 	}

@@ -93,6 +93,9 @@ func conversationsCheck(summary sessionstore.Summary) Check {
 		if !summary.KeyedSessions {
 			check.Status = Failed
 		}
+	case len(summary.IdleGlobs) > 0:
+		check.Detail += fmt.Sprintf("; no known chat matches %q", summary.IdleGlobs)
+		fallthrough
 	case summary.Conversations == 0 && summary.Scoped:
 		check.Status, check.Fix = Limited, "Check the globs against the targets of `hermes-mcp call channels_list`, run without them."
 	case summary.Conversations == 0:

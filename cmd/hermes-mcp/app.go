@@ -73,6 +73,10 @@ func (a *app) wire(ctx context.Context, s *settings) (err error) {
 }
 
 func (s *settings) storeOptions() (options sessionstore.Options, err error) {
+	// As when a shell variable was not set.
+	if s.allowChats != nil && len(s.allowChats) == 0 || s.denyChats != nil && len(s.denyChats) == 0 {
+		return options, errors.New("--allow-chat or --deny-chat is empty. Give a glob such as 'telegram:*'")
+	}
 	if options.Scope, err = chatscope.New(s.allowChats, s.denyChats); err != nil {
 		return options, err
 	}

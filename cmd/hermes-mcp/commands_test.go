@@ -38,6 +38,8 @@ func TestCommands(t *testing.T) {
 		{"doctor -p ../x", 1, "Invalid profile name"},
 		{"serve --toolsets nope", 1, "Choose from: messaging"},
 		{"serve --deny-chat 12345", 1, "platform:chat_id"},
+		{"serve --allow-chat=", 1, "is empty"},
+		{"doctor --deny-chat telegram:dm:1001", 0, "no known chat matches"},
 		{"serve --media-root /no/such", 1, "not a folder"},
 		{"serve --nope", 1, "serve --help"},
 		{"config emacs", 1, "claude-code"},

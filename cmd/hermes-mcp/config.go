@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -94,6 +95,9 @@ func (s *settings) launch(flags *pflag.FlagSet) (launch, error) {
 	l := launch{Args: []string{"serve"}}
 	if l.Command, err = ownPath(); err != nil {
 		return launch{}, err
+	}
+	if strings.Contains(l.Command, string(filepath.Separator)+"go-build") {
+		return launch{}, errors.New("`go run` leaves no program for a client to start. Run `go install ./cmd/hermes-mcp` first")
 	}
 	if !s.demo {
 		home, err := hermeshome.Resolve(s.home, s.profile)

@@ -302,6 +302,11 @@ func TestHalfWrittenRoutingFile(t *testing.T) {
 	Equal(t, "events", s.news(), []string{"still heard"})
 	Contains(t, serve(t, home.Dir).fails("routing_unreadable", "conversations_list", nil), "sessions.json, line")
 
+	Must(t, os.Remove(path))
+	chat.Say("user", "without the file")
+	Equal(t, "events", s.news(), []string{"without the file"})
+	Equal(t, "warning", s.ok("conversations_list", nil).Get("warning.code").Str, "routing_unreadable")
+
 	home.Chat(sample.DM("slack", "D1", "Ben")).Say("user", "new chat")
 	Equal(t, "event", s.await().Get("content").Str, "new chat")
 	Equal(t, "repaired", s.ok("conversations_list", nil).Get("[count,warning]").Raw, "[2]")

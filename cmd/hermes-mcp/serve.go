@@ -21,6 +21,8 @@ func serveCommand(s *settings) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: withApp(s, func(cmd *cobra.Command, a *app, _ []string) error {
 			a.beginFollowing(cmd.Context())
+			// The first call finds the list of chats read; it also reports any failure.
+			go a.Store.Summarize(cmd.Context()) //nolint:errcheck // see above
 			return server.ServeStdio(cmd.Context(), a.registry, a.Version, cmd.InOrStdin(), cmd.OutOrStdout(), a.logger)
 		}),
 	}

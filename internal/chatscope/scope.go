@@ -91,13 +91,26 @@ func (s Scope) Allows(chat Chat) bool {
 	if chat.Platform == "" || chat.ID == "" {
 		return false
 	}
-	names := []string{chat.Platform + ":" + chat.ID, chat.Target()}
-	if chat.ParentID != "" {
-		names = append(names, chat.Platform+":"+chat.ParentID)
-	} else if chat.ThreadID == chat.ID && s.deniesOn(chat.Platform) {
+	names := chat.names()
+	if chat.ParentID == "" && chat.ThreadID == chat.ID && s.deniesOn(chat.Platform) {
 		return false // a thread whose channel is unknown may be in a denied one
 	}
 	return !matchesAny(s.deny, names) && (len(s.allow) == 0 || matchesAny(s.allow, names))
+}
+
+func (c Chat) names() []string {
+	names := []string{c.Platform + ":" + c.ID, c.Target()}
+	if c.ParentID != "" {
+		names = append(names, c.Platform+":"+c.ParentID)
+	}
+	return names
+}
+
+// IdleGlobs returns the globs that match none of chats, and so may be mistyped.
+func (s Scope) IdleGlobs(chats []Chat) []string {
+	return slices.DeleteFunc(slices.Concat(s.allow, s.deny), func(glob string) bool {
+		return slices.ContainsFunc(chats, func(chat Chat) bool { return matchesAny([]string{glob}, chat.names()) })
+	})
 }
 
 func (s Scope) deniesOn(platform string) bool {
