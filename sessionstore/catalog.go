@@ -2,8 +2,7 @@ package sessionstore
 
 import (
 	"maps"
-
-	"github.com/tidwall/gjson"
+	"sync"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
@@ -25,7 +24,7 @@ type catalog struct {
 	census    sessionCensus
 
 	table routeTable
-	file  jsonFile[map[string]*route]
+	file  jsonFile[map[string]func() *route]
 	// routesChanged and sessionsChanged stay set until acted on, so that a
 	// failed refresh is taken up again.
 	routesChanged, sessionsChanged bool
@@ -59,7 +58,7 @@ type sessionCensus struct {
 func newCatalog(home hermeshome.Home, scope chatscope.Scope) catalog {
 	return catalog{
 		scope:           scope,
-		file:            jsonFile[map[string]*route]{path: home.Path("sessions", "sessions.json")},
+		file:            jsonFile[map[string]func() *route]{path: home.Path("sessions", "sessions.json")},
 		sessionsChanged: true,
 	}
 }
@@ -69,22 +68,32 @@ func (c *catalog) invalidate() { c.sessionsChanged = true }
 // syncCatalog brings the catalog up to date. If stat shows no change it opens nothing.
 func (r *reader) syncCatalog() error {
 	stamp := r.db.Stamp()
-	if r.tx != nil || !r.catalog.freshness.Holds(stamp) {
-		// A snapshot taken before the stamp says nothing about it.
-		stampIsOlder := r.tx == nil
+	// A snapshot taken before the stamp says nothing about it.
+	stampIsOlder, mayHaveChanged := r.tx == nil, r.tx != nil || !r.catalog.freshness.Holds(stamp)
+	if mayHaveChanged {
 		if err := r.observe(); err != nil {
 			return err
 		}
-		if err := r.noteStoreChanges(); err != nil {
-			return err
-		}
-		if stampIsOlder {
-			r.catalog.freshness.Confirm(stamp)
-		}
 	}
 	c := &r.catalog
-	if c.file.needed = !r.schema.keyed; c.file.sync(func(file gjson.Result) map[string]*route { return parseRouteFile(file, c.table.byKey) }) {
-		c.routesChanged = true
+	var fileChanged bool
+	var reading sync.WaitGroup
+	syncFile := func() { fileChanged = c.file.sync(parseRouteFile) }
+	if c.file.needed = !r.schema.keyed; c.file.loaded {
+		syncFile()
+	} else {
+		reading.Go(syncFile) // at start-up it takes as long as the table
+	}
+	var err error
+	if mayHaveChanged {
+		err = r.noteStoreChanges()
+	}
+	reading.Wait()
+	if c.routesChanged = c.routesChanged || fileChanged; err != nil {
+		return err
+	}
+	if mayHaveChanged && stampIsOlder {
+		c.freshness.Confirm(stamp)
 	}
 	if !c.routesChanged && !c.sessionsChanged {
 		return nil
@@ -128,16 +137,8 @@ func (r *reader) noteStoreChanges() error {
 
 func (r *reader) noteRouteChanges() error {
 	c := &r.catalog
-	before := c.table.byKey
 	saved, reloaded, err := c.table.sync(r, c.sessionsChanged)
-	if reloaded {
-		c.routesChanged = true
-		for key := range before {
-			if c.table.byKey[key] == nil {
-				c.file.current = false // its entry there was passed over
-			}
-		}
-	}
+	c.routesChanged = c.routesChanged || reloaded
 	// Each turn saves its entry, which mostly leaves the chat where it was.
 	for key, route := range saved {
 		conv := c.conversations[key]
@@ -167,8 +168,12 @@ func (r *reader) noteWrittenSessions() error {
 func (r *reader) rebuildCatalog() error {
 	c := &r.catalog
 	routes := make(map[string]*route, len(c.table.byKey)+len(c.file.value))
-	maps.Copy(routes, c.file.value)
 	maps.Copy(routes, c.table.byKey)
+	for key, entry := range c.file.value {
+		if routes[key] == nil {
+			routes[key] = entry()
+		}
+	}
 
 	sameSessions := maps.EqualFunc(routes, c.routes, func(a, b *route) bool { return a.sessionID == b.sessionID })
 	if c.sessionsChanged || !sameSessions {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
+"sync"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/tidwall/gjson"
@@ -170,12 +171,13 @@ func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string,
 	})
 }
 
-// parseRouteFile reads sessions.json, leaving out the keys that table has.
-func parseRouteFile(file gjson.Result, table map[string]*route) map[string]*route {
-	routes := map[string]*route{}
+// parseRouteFile indexes sessions.json. An entry is parsed when first needed,
+// which is never if the table has its key.
+func parseRouteFile(file gjson.Result) map[string]func() *route {
+	routes := map[string]func() *route{}
 	for key, entry := range file.ForEach {
-		if entry.IsObject() && !strings.HasPrefix(key.Str, "_") && table[key.Str] == nil {
-			routes[ownedText(key)] = parseRoute(entry)
+		if entry.IsObject() && !strings.HasPrefix(key.Str, "_") {
+			routes[key.Str] = sync.OnceValue(func() *route { return parseRoute(entry) })
 		}
 	}
 	return routes

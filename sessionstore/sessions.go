@@ -112,7 +112,7 @@ func (r *reader) eachSession(condition string, args []any, visit func(*session))
 // loadSessions reads the sessions that may belong to a conversation: the
 // keyed, the routed, and their relatives. The rest can be far more.
 func (r *reader) loadSessions(routes map[string]*route) (map[string]*session, error) {
-	sessions := make(map[string]*session, len(r.catalog.sessions))
+	sessions := make(map[string]*session, r.catalog.census.keyed)
 	var added []*session
 	add := func(s *session) {
 		if sessions[s.id] == nil {
@@ -121,7 +121,12 @@ func (r *reader) loadSessions(routes map[string]*route) (map[string]*session, er
 		}
 	}
 	if r.schema.keyed {
-		if err := r.eachSession("session_key > ''", nil, add); err != nil {
+		// Where most sessions are chats, a scan beats the index, which the + rules out.
+		condition := "session_key > ''"
+		if census := r.catalog.census; 4*census.keyed > census.count {
+			condition = "+" + condition
+		}
+		if err := r.eachSession(condition, nil, add); err != nil {
 			return nil, err
 		}
 	}

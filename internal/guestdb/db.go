@@ -27,7 +27,7 @@ const (
 	// linger is how long a connection waits for the next call of a burst, and
 	// grace how long after any read: about the length of the commit that is awaited.
 	linger = 50 * time.Millisecond
-	grace  = 3 * time.Millisecond
+	grace  = 10 * time.Millisecond
 	// LockWait is how long a read waits for the owner to release its lock.
 	LockWait = 2 * time.Second
 )
