@@ -11,7 +11,14 @@ import (
 const (
 	InvalidArgument = "invalid_argument"
 	NotFound        = "not_found"
+	Forbidden       = "forbidden"
 	Internal        = "internal"
+	// OutcomeUnknown is for a change that may or may not have been made.
+	OutcomeUnknown = "outcome_unknown"
+	// NotConfigured is for a feature that lacks a setting, and Unreachable for
+	// a program that is not running. Nothing was changed.
+	NotConfigured = "not_configured"
+	Unreachable   = "unreachable"
 )
 
 // Error is a failure that its reader can act on. Its JSON form is the body of
@@ -20,6 +27,10 @@ type Error struct {
 	Message string `json:"error"`
 	Code    string `json:"code"`
 	Hint    string `json:"hint,omitempty"`
+	// Candidates are what an unknown or ambiguous name could have meant.
+	Candidates []string `json:"candidates,omitempty"`
+	// Outcome says how something ended before the call could act on it.
+	Outcome string `json:"outcome,omitempty"`
 }
 
 // New returns an Error with a formatted message and no hint.
