@@ -6,7 +6,7 @@ import (
 	"maps"
 	"path/filepath"
 	"strings"
-"sync"
+	"sync"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/tidwall/gjson"
