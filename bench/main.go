@@ -20,6 +20,8 @@ import (
 
 var (
 	storeNames = flag.String("stores", "small,usual,large", "the stores to time, from "+strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
+	suites     = flag.String("suites", "reading", "what to time, from reading, gateway; all but the first need $"+realhermes.Variable)
+	mocks      = flag.String("mocks", filepath.Join("..", "shared", "mocks"), "the `folder` of the mock model and Telegram")
 	server     = flag.String("server", "", "the `command` to time (default: this checkout's hermes-mcp serve)")
 	peerFlag   = flag.String("peer", "", "the `command` to compare with (default: $"+realhermes.Variable+" mcp serve)")
 	cache      = flag.String("cache", filepath.Join(".cache", "bench"), "the `folder` that keeps built stores")
@@ -67,7 +69,25 @@ func run() (err error) {
 	} else if realhermes.Path() != "" {
 		peer = &contender{[]string{realhermes.Path(), "mcp", "serve"}}
 	}
-	return benchStores(ours, peer)
+	if *mocks, err = filepath.Abs(*mocks); err != nil {
+		return err
+	}
+	for name := range strings.SplitSeq(*suites, ",") {
+		switch {
+		case name == "reading":
+			err = benchStores(ours, peer)
+		case realhermes.Path() == "":
+			fmt.Printf("\nSkipping %s: set %s.\n", name, realhermes.Variable)
+		case name == "gateway":
+			err = benchGateway(ours)
+		default:
+			err = fmt.Errorf("unknown suite %q", name)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func benchStores(ours, peer *contender) error {

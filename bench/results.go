@@ -28,6 +28,12 @@ func (s *samples) add(row string, values ...float64) {
 
 func (s *samples) addTime(row string, took time.Duration) { s.add(row, took.Seconds()*1000) }
 
+func (s *samples) noteWorst(row string) {
+	if len(s.values[row]) > 0 {
+		s.add(row+", at worst", slices.Max(s.values[row]))
+	}
+}
+
 func (s *samples) miss(row string) {
 	s.add(row)
 	s.missed[row]++

@@ -79,6 +79,10 @@ func (p parameter) set(field reflect.Value, value gjson.Result) error {
 	if err != nil {
 		return err
 	}
+	if field.Kind() == reflect.Pointer {
+		field.Set(reflect.New(field.Type().Elem()))
+		field = field.Elem()
+	}
 	if custom, ok := reflect.TypeAssert[encoding.TextUnmarshaler](field.Addr()); ok {
 		return custom.UnmarshalText([]byte(strings.TrimSpace(text)))
 	}
@@ -108,6 +112,9 @@ func (p parameter) text(value gjson.Result) (string, error) {
 	case gjson.JSON, gjson.Null:
 		return "", errors.New("a single value, not a list or an object")
 	}
+	if p.maxLength > 0 && len(sessionstore.Clip(text, p.maxLength)) < len(text) {
+		return "", fmt.Errorf("at most %d characters long", p.maxLength)
+	}
 	if len(p.enum) == 0 {
 		return text, nil
 	}
@@ -127,7 +134,7 @@ func (p parameter) list(value gjson.Result) ([]string, error) {
 	for _, item := range value.Array() {
 		text, err := p.text(item)
 		if err != nil {
-			return nil, errors.New("a list of strings")
+			return nil, fmt.Errorf("a list of strings, each %w", err)
 		}
 		items = append(items, text)
 	}

@@ -1,31 +1,27 @@
 package tools
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/hermes-mcp/hermes-mcp/events"
-	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 )
 
-// syncTime is how long an event tool waits for the watcher to catch up.
-const syncTime = guestdb.LockWait + time.Second
-
 type eventHandlers struct {
-	feed  *events.Feed
+	Backends
 	types []events.Type
 }
 
-func eventTools(feed *events.Feed, types []events.Type) []Tool {
-	h := eventHandlers{feed, types}
-	offeredWith := []Toolset{Messaging}
+func eventTools(backends Backends) []Tool {
+	h := eventHandlers{backends, EventTypes(backends.Toolsets)}
+	offeredWith := []Toolset{Messaging, Agent}
 	return []Tool{
 		define(Tool{
 			Name: "events_poll", Title: "Poll for events", Toolsets: offeredWith, Effect: reads,
@@ -56,7 +52,7 @@ type eventSelection struct {
 }
 
 // query brings the log up to date and turns the arguments into a query of it.
-// unreadable says why messages cannot arrive now.
+// unreadable says why some events cannot arrive now.
 func (h eventHandlers) query(ctx context.Context, in eventSelection) (query events.Query, unreadable, err error) {
 	query.After = in.AfterCursor
 	for name := range strings.FieldsFuncSeq(strings.Join(in.Types, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
@@ -70,27 +66,42 @@ func (h eventHandlers) query(ctx context.Context, in eventSelection) (query even
 	if len(query.Types) == 0 {
 		query.Types = h.types
 	}
-	if in.SessionKey != "" {
-		query.Match = func(event events.Event) bool { return event.SessionKey == in.SessionKey }
+	visible := h.Visible(ctx)
+	query.Match = func(event events.Event) bool {
+		return (in.SessionKey == "" || event.SessionKey == in.SessionKey) && visible(event)
 	}
 	unreadable = h.sync(ctx)
-	if in.FromNow {
-		query.After = h.feed.Log.Now()
-	}
 	if !slices.Contains(query.Types, events.Message) {
 		unreadable = nil
+	}
+	if unreadable = cmp.Or(unreadable, h.approvalsUnseen(ctx, in, query)); in.FromNow {
+		query.After = h.Feed.Log.Now()
 	}
 	return query, unreadable, ctx.Err()
 }
 
-func (h eventHandlers) sync(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, syncTime)
-	defer cancel()
-	err := h.feed.Sync(ctx)
-	if errors.Is(err, context.DeadlineExceeded) {
-		return problem.New(guestdb.CodeBusy, "The latest messages have not been read yet").WithHint("Call again with next_cursor.")
+// Visible returns the test of which events are the caller's business.
+func (b Backends) Visible(ctx context.Context) func(events.Event) bool {
+	viewer := b.viewer(ctx)
+	return func(event events.Event) bool {
+		switch detail := event.Detail.(type) {
+		case *approvalDetail:
+			return viewer.Sees(detail.approval)
+		case *jobDetail:
+			return detail.job.BelongsTo(viewer.Caller)
+		}
+		return true
 	}
-	return err
+}
+
+// approvalsUnseen warns someone who asked for approvals by name that chats' cannot arrive.
+func (h eventHandlers) approvalsUnseen(ctx context.Context, in eventSelection, query events.Query) error {
+	if len(in.Types) > 0 && slices.Contains(query.Types, approvalRequested) && h.viewer(ctx).Chats {
+		if blind := h.Approvals.Sync(ctx); blind != nil {
+			return chatsUnseen(blind)
+		}
+	}
+	return nil
 }
 
 // Event is an event in the form that clients get.
@@ -101,7 +112,7 @@ func (e Event) MarshalJSON() ([]byte, error) {
 	common, err := Encode(struct {
 		Cursor     int64       `json:"cursor"`
 		Type       events.Type `json:"type"`
-		SessionKey string      `json:"session_key"`
+		SessionKey string      `json:"session_key,omitempty"`
 	}{e.Cursor, e.Type, e.SessionKey})
 	if err != nil {
 		return nil, err
@@ -156,7 +167,7 @@ func (h eventHandlers) poll(ctx context.Context, in pollArguments) (*eventList, 
 		return nil, err
 	}
 	query.Limit = in.Limit
-	page, err := h.feed.Log.Read(ctx, query)
+	page, err := h.Feed.Log.Read(ctx, query)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +197,7 @@ func (h eventHandlers) wait(ctx context.Context, in waitArguments) (*awaitedEven
 		return nil, err
 	}
 	query.Limit = 1
-	page, err := h.feed.Log.Wait(ctx, query, time.Until(deadline))
+	page, err := h.Feed.Log.Wait(ctx, query, time.Until(deadline))
 	if err != nil {
 		return nil, err
 	}
@@ -198,8 +209,8 @@ func (h eventHandlers) wait(ctx context.Context, in waitArguments) (*awaitedEven
 		awaited.Reason = "gap"
 	default:
 		awaited.Reason = "timeout"
-		if slices.Contains(query.Types, events.Message) {
-			unreadable = h.feed.Watcher.Err()
+		if unreadable = h.approvalsUnseen(ctx, in.eventSelection, query); slices.Contains(query.Types, events.Message) {
+			unreadable = cmp.Or(h.Feed.Watcher.Err(), unreadable)
 		}
 	}
 	awaited.eventProgress, err = progressOf(page, unreadable)

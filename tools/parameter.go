@@ -18,15 +18,17 @@ import (
 //	doc:"what it is for"
 //	default:"50"      used when the argument is absent or null
 //	clamp:"1,200"     integers outside are moved inside
+//	max:"200"         longer text is refused
 //	enum:"user,bot"   the values allowed, in any letter case
 //
-// A field is a string, int, int64, bool or []string, or a type that
-// implements encoding.TextUnmarshaler. Embedded structs add their fields.
+// A field is a string, int, int64, bool or []string, a pointer that stays nil
+// unless given, or a type that implements encoding.TextUnmarshaler. Embedded structs add their fields.
 type parameter struct {
 	name, doc, fallback string
 	required            bool
 	enum                []string
 	lowest, highest     int64
+	maxLength           int
 	field               []int
 	jsonType            string
 }
@@ -45,6 +47,9 @@ func parametersOf(arguments reflect.Type) (parameters []parameter) {
 		if enum := field.Tag.Get("enum"); enum != "" {
 			p.enum = strings.Split(enum, ",")
 		}
+		if length := field.Tag.Get("max"); length != "" {
+			p.maxLength = int(mustParseInt(length))
+		}
 		if lowest, highest, ok := strings.Cut(field.Tag.Get("clamp"), ","); ok {
 			p.lowest = mustParseInt(lowest)
 			if highest != "" {
@@ -61,13 +66,15 @@ func parametersOf(arguments reflect.Type) (parameters []parameter) {
 func mustParseInt(text string) int64 {
 	value, err := strconv.ParseInt(text, 10, 64)
 	if err != nil {
-		panic("tools: bad clamp tag: " + err.Error())
+		panic("tools: bad tag: " + err.Error())
 	}
 	return value
 }
 
 func jsonTypeOf(t reflect.Type) string {
 	switch {
+	case t.Kind() == reflect.Pointer:
+		return jsonTypeOf(t.Elem())
 	case reflect.PointerTo(t).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()), t.Kind() == reflect.String:
 		return "string"
 	case t.Kind() == reflect.Int, t.Kind() == reflect.Int64:
@@ -87,6 +94,9 @@ func (p parameter) schema() *jsonschema.Schema {
 	if p.jsonType == "array" {
 		values = &jsonschema.Schema{Type: "string"}
 		schema.Items = values
+	}
+	if p.maxLength > 0 {
+		values.MaxLength = &p.maxLength
 	}
 	for _, value := range p.enum {
 		values.Enum = append(values.Enum, value)

@@ -52,6 +52,9 @@ func (t Tool) writeReference(page *strings.Builder) {
 		if len(p.enum) > 0 {
 			meaning += ": `" + strings.Join(p.enum, "`, `") + "`"
 		}
+		if p.maxLength > 0 {
+			meaning += fmt.Sprintf(" (at most %d characters)", p.maxLength)
+		}
 		fmt.Fprintf(page, "| `%s` | %s | %s | %s |\n", p.name, p.jsonType, fallback, meaning)
 	}
 }

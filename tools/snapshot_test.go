@@ -11,7 +11,7 @@ import (
 func registryOf(t *testing.T, names ...string) *Registry {
 	sets, err := ParseToolsets(names)
 	Must(t, err)
-	return NewRegistry(All(Backends{}, sets), Selection{Toolsets: sets}, slog.New(slog.DiscardHandler))
+	return NewRegistry(All(Backends{Toolsets: sets}), Selection{Toolsets: sets}, slog.New(slog.DiscardHandler))
 }
 
 func TestSchemaSnapshots(t *testing.T) {

@@ -40,7 +40,7 @@ type Status struct {
 
 func statusTools(backends Backends) []Tool {
 	return []Tool{define(Tool{
-		Name: "hermes_status", Title: "Check Hermes", Toolsets: []Toolset{Messaging}, Effect: reads,
+		Name: "hermes_status", Title: "Check Hermes", Toolsets: []Toolset{Messaging, Agent}, Effect: reads,
 		Description: "Say what works now, and the fix for whatever does not. Call it when another tool fails or finds nothing.",
 	}, func(ctx context.Context, _ struct{}) (Status, error) { return Diagnose(ctx, backends), nil })}
 }
@@ -48,7 +48,20 @@ func statusTools(backends Backends) []Tool {
 // Diagnose runs every check.
 func Diagnose(ctx context.Context, backends Backends) Status {
 	home := backends.Store.Home()
-	checks := storeChecks(ctx, backends.Store)
+	checks := []Check{{Name: "home", Status: OK, Detail: fmt.Sprintf("%s (profile %s)", home.Dir, home.Profile)}}
+	if err := home.Check(); err != nil {
+		checks[0] = checkOf("home", Failed, err)
+	} else {
+		if backends.offers(ctx, Messaging) {
+			checks = append(checks, storeChecks(ctx, backends.Store)...)
+		}
+		if backends.offers(ctx, Messaging, Agent) {
+			checks = append(checks, gatewayChecks(ctx, backends)...)
+		}
+	}
+	if backends.offers(ctx, Agent) {
+		checks = append(checks, agentCheck(ctx, backends))
+	}
 	return Status{
 		OK:      !slices.ContainsFunc(checks, func(c Check) bool { return c.Status == Failed }),
 		Version: backends.Version, Home: home.Dir, Profile: home.Profile, Checks: checks,
@@ -61,24 +74,19 @@ func checkOf(name string, grade Health, err error) Check {
 }
 
 func storeChecks(ctx context.Context, store *sessionstore.Store) []Check {
-	home := store.Home()
-	if err := home.Check(); err != nil {
-		return []Check{checkOf("home", Failed, err)}
-	}
-	checks := []Check{{Name: "home", Status: OK, Detail: fmt.Sprintf("%s (profile %s)", home.Dir, home.Profile)}}
 	summary, err := store.Summarize(ctx)
 	if err != nil {
-		return append(checks, checkOf("store", Failed, err))
+		return []Check{checkOf("store", Failed, err)}
 	}
 	follow := fmt.Sprintf("polling every %v", events.PollInterval)
 	if events.NotifyIsSafe {
 		follow = "file notifications, and " + follow
 	}
-	return append(checks,
-		Check{Name: "store", Status: OK, Detail: fmt.Sprintf("%s (schema %d)", summary.Path, summary.SchemaVersion)},
+	return []Check{
+		{Name: "store", Status: OK, Detail: fmt.Sprintf("%s (schema %d)", summary.Path, summary.SchemaVersion)},
 		conversationsCheck(summary), historyCheck(summary), searchCheck(summary), channelsCheck(ctx, store),
-		Check{Name: "events", Status: OK, Detail: follow},
-	)
+		{Name: "events", Status: OK, Detail: follow},
+	}
 }
 
 func conversationsCheck(summary sessionstore.Summary) Check {

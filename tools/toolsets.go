@@ -6,7 +6,6 @@ import (
 
 	"github.com/hermes-mcp/hermes-mcp/events"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
-	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 )
 
 // Toolset names a group of tools that is switched on as a whole.
@@ -15,6 +14,7 @@ type Toolset string
 // The toolsets.
 const (
 	Messaging Toolset = "messaging"
+	Agent     Toolset = "agent"
 )
 
 // Claude Code cuts a server's instructions, all together, at 2 KB.
@@ -28,31 +28,32 @@ var toolsets = []struct {
 	events       []events.Type
 	instructions string
 }{{
-	name: Messaging, byDefault: true, events: []events.Type{events.Message},
+	name: Messaging, byDefault: true, events: []events.Type{events.Message, approvalRequested, approvalResolved},
 	instructions: "Chats (Telegram, Discord, Slack and more) are readable even while Hermes is down. " +
 		"conversations_list gives session keys; messages_read pages through one chat's whole history; " +
 		"messages_search finds words in all chats or, with only since, catches up on them. " +
-		"For a message marked truncated use message_get, and for one with attachments use attachments_fetch.\n" +
+		"For a message marked truncated use message_get, and for one with attachments use attachments_fetch. " +
+		"messages_send posts as the bot.\n" +
 		"To follow, call events_wait (or events_poll for many at once) and pass each next_cursor back as after_cursor. " +
-		"Cursors survive restarts. A gap means events may have been lost: re-read what matters.",
+		"Cursors survive restarts. A gap means events may have been lost: re-read what matters. " +
+		"An approval_requested event is a dangerous command that Hermes holds until permissions_respond or a person answers.",
+}, {
+	name: Agent, byDefault: true, events: []events.Type{approvalRequested, approvalResolved, jobEnded},
+	instructions: "hermes_ask has the agent itself do something, outside any chat. A job event says when a long one ends.",
 }}
 
-// Backends are what the tools work on.
-type Backends struct {
-	Version string
-	Store   *sessionstore.Store
-	Feed    *events.Feed
-}
-
-// All returns every tool. The event tools carry the events of the enabled toolsets.
-func All(backends Backends, enabled []Toolset) []Tool {
+// All returns every tool.
+func All(backends Backends) []Tool {
 	return slices.Concat(
 		conversationTools(backends.Store),
 		messageTools(backends.Store),
 		attachmentTools(backends.Store),
 		channelTools(backends.Store),
-		eventTools(backends.Feed, EventTypes(enabled)),
+		sendTools(backends),
+		approvalTools(backends),
+		eventTools(backends),
 		statusTools(backends),
+		agentTools(backends),
 	)
 }
 

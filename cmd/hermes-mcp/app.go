@@ -8,11 +8,13 @@ import (
 	"log/slog"
 	"os"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hermes-mcp/hermes-mcp/events"
+	"github.com/hermes-mcp/hermes-mcp/gatewayclient"
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
@@ -24,7 +26,6 @@ import (
 type app struct {
 	tools.Backends
 	registry *tools.Registry
-	toolsets []tools.Toolset
 	logger   *slog.Logger
 	cleanups []func()
 }
@@ -46,7 +47,7 @@ func withApp(s *settings, run func(cmd *cobra.Command, a *app, args []string) er
 }
 
 func (a *app) wire(ctx context.Context, s *settings) (err error) {
-	if a.toolsets, err = tools.ParseToolsets(s.toolsets); err != nil {
+	if a.Toolsets, err = tools.ParseToolsets(s.toolsets); err != nil {
 		return err
 	}
 	options, err := s.storeOptions()
@@ -62,14 +63,37 @@ func (a *app) wire(ctx context.Context, s *settings) (err error) {
 	if err != nil {
 		return err
 	}
-	a.logger.Debug("using", "home", home.Dir, "profile", home.Profile, "toolsets", a.toolsets, "read_only", s.readOnly)
+	a.logger.Debug("using", "home", home.Dir, "profile", home.Profile, "toolsets", a.Toolsets, "read_only", s.readOnly)
 
 	a.Version = currentVersion()
 	a.Store = sessionstore.New(home, options)
 	a.Feed = events.NewFeed(a.Store, a.logger)
 	a.cleanups = append(a.cleanups, a.Store.Close, a.Feed.Close)
-	a.registry = tools.NewRegistry(tools.All(a.Backends, a.toolsets), tools.Selection{Toolsets: a.toolsets, ReadOnly: s.readOnly}, a.logger)
+	a.CLI = hermeshome.CLI{Home: home, Program: s.hermesBin, Disabled: s.demo}
+	a.wireGateway(s, home)
+	a.registry = tools.NewRegistry(tools.All(a.Backends), tools.Selection{Toolsets: a.Toolsets, ReadOnly: s.readOnly}, a.logger)
 	return nil
+}
+
+func (a *app) wireGateway(s *settings, home hermeshome.Home) {
+	a.Gateway, a.Sender, a.ApprovalRules = gatewayclient.Gateway{Home: home}, gatewayclient.NewSender(a.CLI), s.approvalRules
+	a.Approvals = gatewayclient.NewApprovals(a.Gateway, a.Store.InView, func(approval gatewayclient.Approval) {
+		a.Feed.Log.Append(a.ApprovalRules.ApprovalEvent(approval))
+	})
+	api := gatewayclient.Settings{Home: home, URL: s.getenv("HERMES_BRIDGE_API_URL"), Key: s.getenv("HERMES_BRIDGE_API_KEY")}
+	if !s.demo {
+		api.File, _ = hermeshome.Absolute("~/.config/hermes-mcp-bridge/config.toml") // without a user folder there is none
+	}
+	a.Agent = gatewayclient.NewAgent(api, a.Approvals, func(job gatewayclient.Job) { a.Feed.Log.Append(tools.JobEvent(job)) })
+	a.cleanups = append(a.cleanups, a.Approvals.Close, a.Agent.Close)
+}
+
+// getenv reads a variable that leads to Hermes, which the demo must not reach.
+func (s *settings) getenv(name string) string {
+	if s.demo {
+		return ""
+	}
+	return strings.TrimSpace(os.Getenv(name))
 }
 
 func (s *settings) storeOptions() (options sessionstore.Options, err error) {

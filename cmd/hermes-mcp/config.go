@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"al.essio.dev/pkg/shellescape"
@@ -106,11 +107,16 @@ func (s *settings) launch(flags *pflag.FlagSet) (launch, error) {
 		}
 		l.Args = append(l.Args, "--home", home.Dir, "--profile", home.Profile)
 	}
+	if program, err := (hermeshome.CLI{Program: s.hermesBin, Disabled: s.demo}).Find(); err == nil {
+		l.Args = append(l.Args, "--hermes-bin", program)
+	} else if s.hermesBin != "" {
+		return launch{}, err
+	}
 	for _, root := range options.MediaRoots {
 		l.Args = append(l.Args, "--media-root", root)
 	}
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || flag.Name == "home" || flag.Name == "profile" || flag.Name == "media-root" {
+		if !flag.Changed || slices.Contains([]string{"home", "profile", "hermes-bin", "media-root"}, flag.Name) {
 			return
 		}
 		value := flag.Value.String()

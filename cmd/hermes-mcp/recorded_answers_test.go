@@ -35,9 +35,6 @@ type parity struct {
 func (p parity) check(entry gjson.Result) {
 	tool, given, want := entry.Get("tool").Str, entry.Get("arguments"), entry.Get("result")
 	arguments, _ := given.Value().(map[string]any)
-	if tool == "messages_send" || strings.HasPrefix(tool, "permissions_") {
-		return
-	}
 	reply, what := p.Call(tool, arguments), tool+given.Get("@ugly").Raw
 	got := reply.Body()
 	switch {

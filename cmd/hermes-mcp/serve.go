@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/server"
+	"github.com/hermes-mcp/hermes-mcp/tools"
 )
 
 // baselineTime is how long start-up waits to learn where "since this server
@@ -21,8 +23,6 @@ func serveCommand(s *settings) *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE: withApp(s, func(cmd *cobra.Command, a *app, _ []string) error {
 			a.beginFollowing(cmd.Context())
-			// The first call finds the list of chats read; it also reports any failure.
-			go a.Store.Summarize(cmd.Context()) //nolint:errcheck // see above
 			return server.ServeStdio(cmd.Context(), a.registry, a.Version, cmd.InOrStdin(), cmd.OutOrStdout(), a.logger)
 		}),
 	}
@@ -32,9 +32,13 @@ func serveCommand(s *settings) *cobra.Command {
 func (a *app) beginFollowing(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, baselineTime)
 	defer cancel()
-	a.Feed.Start()
+	if a.Follow(ctx); !slices.Contains(a.Toolsets, tools.Messaging) {
+		return
+	}
 	select {
 	case <-a.Feed.Watcher.Started():
+		// The first call then finds the list of chats read, or reports the failure itself.
+		go a.Store.Summarize(context.WithoutCancel(ctx)) //nolint:errcheck // see above
 	case <-ctx.Done():
 	}
 }

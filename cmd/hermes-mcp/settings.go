@@ -13,22 +13,26 @@ import (
 
 // settings are the flags that every command shares.
 type settings struct {
-	home, profile           string
-	toolsets                []string
-	allowChats, denyChats   []string
-	mediaRoots              []string
-	readOnly, verbose, demo bool
+	home, profile, hermesBin string
+	approvalRules            tools.ApprovalRules
+	toolsets                 []string
+	allowChats, denyChats    []string
+	mediaRoots               []string
+	readOnly, verbose, demo  bool
 }
 
 func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.home, "home", "", "Hermes's `folder` (default $HERMES_HOME, then ~/.hermes)")
 	flags.StringVarP(&s.profile, "profile", "p", "", "the Hermes profile's `name` (default: the active one)")
+	flags.StringVar(&s.hermesBin, "hermes-bin", "", "the hermes `program` (default: found on PATH or in the home)")
+	flags.BoolVar(&s.approvalRules.Unattended, "unattended-approvals", false, "do not ask the client to have a person confirm each answer to an approval")
+	flags.BoolVar(&s.approvalRules.AllowAlways, "allow-always", false, "accept the decision allow-always, which permits a command pattern for good")
 	flags.StringSliceVar(&s.toolsets, "toolsets", tools.ToolsetNames(true),
 		"the `names` of the toolsets to offer, from "+strings.Join(tools.ToolsetNames(false), ", "))
 	flags.BoolVar(&s.readOnly, "read-only", false, "offer no tool that changes anything")
 	flags.StringSliceVar(&s.allowChats, "allow-chat", nil, "show only chats that match this `glob`, such as 'telegram:*' (repeatable)")
 	flags.StringSliceVar(&s.denyChats, "deny-chat", nil, "hide chats that match this `glob`, even if allowed (repeatable)")
-	flags.StringArrayVar(&s.mediaRoots, "media-root", nil, "also serve images from this `folder` (repeatable)")
+	flags.StringArrayVar(&s.mediaRoots, "media-root", nil, "show images from, and send files from, this `folder` (repeatable)")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "explain each call and each wake-up on stderr")
 	flags.BoolVar(&s.demo, "demo", false, "use a temporary sample home in place of Hermes")
 }

@@ -29,7 +29,7 @@ func tailCommand(s *settings) *cobra.Command {
 			ctx := cmd.Context()
 			a.beginFollowing(ctx)
 			fmt.Fprintf(cmd.ErrOrStderr(), "Following %s. Press Ctrl-C to stop.\n", printable(a.Store.Home().Dir))
-			query := events.Query{After: after, Types: tools.EventTypes(a.toolsets), Limit: tailPageSize}
+			query := events.Query{After: after, Types: tools.EventTypes(a.Toolsets), Match: a.Visible(ctx), Limit: tailPageSize}
 			for {
 				page, err := a.Feed.Log.Wait(ctx, query, time.Hour)
 				if errors.Is(err, context.Canceled) {
@@ -81,7 +81,7 @@ func jsonLine(value any) string {
 func describeEvent(event events.Event) string {
 	message, ok := event.Detail.(*events.MessageDetail)
 	if !ok {
-		return fmt.Sprintf("%s  %s  %s", time.Now().Format(time.TimeOnly), event.Type, jsonLine(event.Detail))
+		return printable(fmt.Sprintf("%s  %s  %s %s", time.Now().Format(time.TimeOnly), event.SessionKey, event.Type, jsonLine(event.Detail)))
 	}
 	stamp, _ := strconv.ParseFloat(message.Timestamp, 64) // we wrote it
 	speaker, text := cmp.Or(message.Sender, message.Role), message.Content

@@ -30,12 +30,18 @@ func Shared(t testing.TB, elem ...string) string {
 	t.Helper()
 	path := Root(append([]string{"..", "shared"}, elem...)...)
 	if _, err := os.Stat(path); err != nil {
-		if os.Getenv("CI") != "" {
-			t.Fatalf("CI needs the recorded samples: %v", err)
-		}
-		t.Skipf("no recorded sample: %v", err)
+		Missing(t, err)
 	}
 	return path
+}
+
+// Missing skips a test that lacks a sample or a program, or fails it in CI.
+func Missing(t testing.TB, cause error) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("CI needs this: %v", cause)
+	}
+	t.Skip(cause)
 }
 
 // ScratchHome returns the path of a home that does not exist yet. It is short

@@ -1,0 +1,69 @@
+package tools
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/hermes-mcp/hermes-mcp/events"
+	"github.com/hermes-mcp/hermes-mcp/gatewayclient"
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+	"github.com/hermes-mcp/hermes-mcp/sessionstore"
+)
+
+// syncTime is how long a tool waits for the watcher to catch up.
+const syncTime = guestdb.LockWait + time.Second
+
+// Backends are what the tools work on.
+type Backends struct {
+	Version string
+	// Toolsets are those that are switched on.
+	Toolsets      []Toolset
+	ApprovalRules ApprovalRules
+
+	Store     *sessionstore.Store
+	Feed      *events.Feed
+	CLI       hermeshome.CLI
+	Gateway   gatewayclient.Gateway
+	Sender    *gatewayclient.Sender
+	Approvals *gatewayclient.Approvals
+	Agent     *gatewayclient.Agent
+}
+
+// offers reports whether any of the toolsets is open to the caller.
+func (b Backends) offers(_ context.Context, sets ...Toolset) bool {
+	return slices.ContainsFunc(sets, func(set Toolset) bool { return slices.Contains(b.Toolsets, set) })
+}
+
+// Follow starts the sources of the enabled toolsets' events, if they are not running yet.
+func (b Backends) Follow(ctx context.Context) {
+	if b.offers(ctx, Messaging) {
+		b.Feed.Start()
+	}
+	if b.offers(ctx, Messaging, Agent) {
+		b.Approvals.Start(ctx)
+	}
+}
+
+// sync brings the log up to date, or says why messages cannot arrive now.
+func (b Backends) sync(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, syncTime)
+	defer cancel()
+	if b.Follow(ctx); !b.offers(ctx, Messaging) {
+		return nil
+	}
+	err := b.Feed.Sync(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return problem.New(guestdb.CodeBusy, "The latest messages have not been read yet").WithHint("Call again with next_cursor.")
+	}
+	return err
+}
+
+// cursorNow returns the cursor from which the effects of an action about to be taken will show.
+func (b Backends) cursorNow(ctx context.Context) int64 {
+	_ = b.sync(ctx) // an earlier cursor serves too
+	return b.Feed.Log.Now()
+}
