@@ -45,7 +45,7 @@ func TestTargets(t *testing.T) {
 		}
 	}
 	check(serve(t, home.Dir, "--hermes-bin", cli.Path), map[string]string{
-		" Telegram:1001": "telegram:1001", "telegram:ada": "telegram:1001", ada.Key(): "telegram:1001", "telegram": "telegram",
+		"Telegram: 1001": "telegram:1001", "telegram:ada": "telegram:1001", ada.Key(): "telegram:1001", "telegram": "telegram",
 		"telegram:#ops": "telegram:-5", "telegram:-5:7": "telegram:-5:7", "telegram:-5:8": "telegram:-5:8",
 		"telegram:77": "telegram:77", "telegram:#77": "telegram:4", "discord:Work/#general": "discord:12", "discord:900": "discord:900:900",
 		"matrix:lobby": "matrix:!room:example.org", "matrix:!room:example.org:$e": "matrix:!room:example.org:$e",

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -172,7 +173,7 @@ func (s *APIServer) stop(r *http.Request, _ gjson.Result) (int, any) {
 func (s *APIServer) approve(r *http.Request, body gjson.Result) (int, any) {
 	run, choice := s.runs[r.PathValue("id")], body.Get("choice").Str
 	switch {
-	case !strings.Contains(" once session always deny ", " "+choice+" "):
+	case !slices.Contains([]string{"once", "session", "always", "deny"}, choice):
 		return apiError(http.StatusBadRequest, "invalid_approval_choice")
 	case !run.active():
 		return apiError(http.StatusConflict, "approval_not_active")
