@@ -1,5 +1,7 @@
 package events
 
+import "slices"
+
 // A cursor packs two independent coordinates into 53 bits, the most that a
 // JSON number holds exactly:
 //
@@ -54,7 +56,7 @@ func (s *logState) decode(cursor int64, types []Type) (point, *Gap) {
 	switch {
 	case place == 0:
 		if !ours {
-			gap = gap.with(messageGap(types, reasonNoPlace, false))
+			gap = gap.with(gapOf(Message, types, reasonNoPlace, false))
 		}
 		return point{s.firstPlace, passed}, gap
 	case place >= 1<<placeBits:
@@ -70,7 +72,7 @@ func (s *logState) decode(cursor int64, types []Type) (point, *Gap) {
 		}
 	}
 	if place <= 0 {
-		return point{s.eraStart, passed}, gap.with(messageGap(types, reasonUnreachable, true))
+		return point{s.eraStart, passed}, gap.with(gapOf(Message, types, reasonUnreachable, true))
 	}
 	return point{place, passed}, gap
 }
@@ -80,13 +82,11 @@ func latestCongruent(value int64, bits int, limit int64) int64 {
 	return limit - (limit-value)&(1<<bits-1)
 }
 
-func messageGap(requested []Type, reason string, urgent bool) *Gap {
-	for _, t := range requested {
-		if t == Message {
-			return &Gap{Types: []Type{Message}, Reason: reason, urgent: urgent}
-		}
+func gapOf(t Type, requested []Type, reason string, urgent bool) *Gap {
+	if !slices.Contains(requested, t) {
+		return nil
 	}
-	return nil
+	return &Gap{Types: []Type{t}, Reason: reason, urgent: urgent}
 }
 
 // transientGap interrupts only a wait that no message can end.

@@ -44,11 +44,12 @@ type logState struct {
 	changed chan struct{}
 }
 
-// transient is an event that cannot be refilled, or a doubt about the messages that follow.
+// transient is an event that cannot be refilled, or a doubt about the events of a type around here.
 type transient struct {
-	place int64
-	event Event
-	doubt string
+	place   int64
+	event   Event
+	doubt   string
+	doubted Type
 }
 
 func (s *logState) transientCount() int64 { return s.evicted + int64(len(s.transient)) }
@@ -76,7 +77,7 @@ func (l *Log) update(change func(*logState)) {
 		s.floor, s.durable = s.durable[extra-1].Position, s.durable[extra:]
 	}
 	for len(s.transient) > l.capacity {
-		if s.evicted++; s.transient[0].doubt != "" {
+		if s.evicted++; s.transient[0].doubted == Message {
 			s.lastDoubt = s.evicted
 		}
 		s.transient = s.transient[1:]
@@ -104,7 +105,7 @@ func (l *Log) Begin(position int64) {
 func (l *Log) Advance(stretch Stretch) {
 	l.update(func(s *logState) {
 		if stretch.Doubt != "" {
-			s.transient = append(s.transient, transient{place: s.head, doubt: stretch.Doubt})
+			s.transient = append(s.transient, transient{place: s.head, doubt: stretch.Doubt, doubted: Message})
 		}
 		s.durable = append(s.durable, s.placed(stretch.Events)...)
 		s.head = s.eraBase + stretch.End + 1
@@ -123,6 +124,13 @@ func (s *logState) placed(events []Stored) []Stored {
 // Append adds an event that cannot be refilled.
 func (l *Log) Append(event Event) {
 	l.update(func(s *logState) { s.transient = append(s.transient, transient{place: s.head, event: event}) })
+}
+
+// Doubt tells readers that events of a type may have been lost here.
+func (l *Log) Doubt(t Type, reason string) {
+	l.update(func(s *logState) {
+		s.transient = append(s.transient, transient{place: s.head, doubt: reason, doubted: t})
+	})
 }
 
 // Now returns the cursor that lies after every event so far.

@@ -125,7 +125,7 @@ func (r *reading) skipLost() {
 
 func (r *reading) noteDoubt(reason string) {
 	if reason != "" {
-		r.page.Gap = r.page.Gap.with(messageGap(r.Types, reason, true))
+		r.page.Gap = r.page.Gap.with(gapOf(Message, r.Types, reason, true))
 	}
 }
 
@@ -154,7 +154,7 @@ func (r *reading) takeTransient(upTo int64) bool {
 		if !r.take(entry.event, point{max(r.at.place, entry.place), r.at.passed + 1}) {
 			return false
 		}
-		r.noteDoubt(entry.doubt)
+		r.page.Gap = r.page.Gap.with(gapOf(entry.doubted, r.Types, entry.doubt, true))
 	}
 	return true
 }

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/beat"
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
@@ -43,8 +44,7 @@ type Watcher struct {
 	waiting func() bool
 	logger  *slog.Logger
 
-	syncs   chan chan error
-	started chan struct{}
+	syncs chan chan error
 
 	stamp     guestdb.Stamp
 	freshness guestdb.Freshness
@@ -55,11 +55,8 @@ type Watcher struct {
 
 // NewWatcher returns a watcher that does nothing until Run.
 func NewWatcher(db *guestdb.DB, look func(context.Context) (Outcome, error), waiting func() bool, logger *slog.Logger) *Watcher {
-	return &Watcher{db: db, lookOnce: look, waiting: waiting, logger: logger, syncs: make(chan chan error), started: make(chan struct{})}
+	return &Watcher{db: db, lookOnce: look, waiting: waiting, logger: logger, syncs: make(chan chan error)}
 }
-
-// Started is closed after the first look.
-func (w *Watcher) Started() <-chan struct{} { return w.started }
 
 // Sync returns once a running watcher has dealt with everything committed
 // before the call, with the reason if the database cannot be read.
@@ -90,17 +87,15 @@ func (w *Watcher) Err() error {
 func (w *Watcher) Run(ctx context.Context) {
 	notifier := newNotifier(w.db.Path(), !w.NoNotify, w.logger)
 	defer notifier.close()
-	var ticks <-chan time.Time
-	if !w.NoPoll {
-		ticker := time.NewTicker(PollInterval)
-		defer ticker.Stop()
-		ticks = ticker.C
+	tick := time.NewTimer(beat.Until(PollInterval))
+	defer tick.Stop()
+	if w.NoPoll {
+		tick.Stop()
 	}
 	recheck := time.NewTimer(time.Hour)
 	defer recheck.Stop()
 
 	w.look(ctx, "start", recheck)
-	close(w.started)
 	for {
 		select {
 		case <-ctx.Done():
@@ -108,7 +103,8 @@ func (w *Watcher) Run(ctx context.Context) {
 		case <-notifier.changes:
 			w.delay = 0
 			w.look(ctx, "file notification", recheck)
-		case <-ticks:
+		case <-tick.C:
+			tick.Reset(beat.Until(PollInterval))
 			if !w.db.Stamp().Equal(w.stamp) {
 				notifier.rewatch()
 				w.look(ctx, "mtime poll", recheck)

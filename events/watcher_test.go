@@ -13,7 +13,7 @@ import (
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 )
 
-// Nobody calls Sync or Wait here, so only the way under test can wake the watcher.
+// After the start nobody calls Sync or Wait, so only the way under test can wake the watcher.
 func TestEachWayOfWatchingIsEnough(t *testing.T) {
 	for _, notify := range []bool{true, false} {
 		for _, rollback := range []bool{true, false} {
@@ -23,11 +23,10 @@ func TestEachWayOfWatchingIsEnough(t *testing.T) {
 				}
 				t.Parallel()
 				dir := filepath.Join(ScratchHome(t), "profiles", "late")
-				feed := NewFeed(sessionstore.New(hermeshome.Home{Dir: dir}, sessionstore.Options{}), slog.New(slog.DiscardHandler))
+				feed := NewFeed(sessionstore.New(hermeshome.Home{Dir: dir, Profile: hermeshome.DefaultProfile}, sessionstore.Options{}), slog.New(slog.DiscardHandler))
 				feed.Watcher.NoPoll, feed.Watcher.NoNotify = notify, !notify
-				feed.Start()
 				defer feed.Close()
-				<-feed.Watcher.Started()
+				Contains(t, fmt.Sprint(feed.Sync(t.Context())), "No Hermes home")
 
 				chat := CreateHome(t, dir, sample.Options{Rollback: rollback}).Chat(sample.DM("telegram", "1", "Ada"))
 				for count := 1; count <= 4; count++ {

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/hermes-mcp/hermes-mcp/gatewayclient/companion"
+	"github.com/hermes-mcp/hermes-mcp/internal/beat"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
@@ -28,7 +29,7 @@ const (
 
 const (
 	// redialTime is how often an absent companion is looked for.
-	redialTime   = 500 * time.Millisecond
+	redialTime   = 400 * time.Millisecond
 	keptOutcomes = 1024
 )
 
@@ -129,7 +130,7 @@ func (a *Approvals) Start(ctx context.Context) {
 				}
 				select {
 				case <-a.life.Done():
-				case <-time.After(redialTime):
+				case <-time.After(beat.Until(redialTime)):
 				}
 			}
 		})

@@ -28,6 +28,7 @@ func NewDemo(dir string) (*Demo, error) {
 	h.Transaction(demo.writeHistory)
 	h.WriteDirectory(demo.chats...)
 	h.SetClock(time.Time{})
+	h.fail(writeDemoBoard(dir))
 	if h.Err() != nil {
 		return nil, h.Close()
 	}
@@ -57,6 +58,16 @@ func (d *Demo) writeHistory() {
 	photo := d.WriteFile("cache/images/img_5e1f0a7c33d2.png", sunset())
 	kenji.Turn("View from the office.\n\n[Image attached at: "+photo+"]", "That is a fine sunset.")
 	d.chats = []*Chat{ada, deploys, kenji}
+}
+
+func writeDemoBoard(dir string) error {
+	board, err := CreateBoard(dir, "default")
+	if err != nil {
+		return err
+	}
+	board.Complete(board.Add("Compare hotels in Melk", map[string]any{"assignee": "researcher"}), "The one by the river is the quietest.")
+	board.Comment(board.Add("Speed up the migration test", map[string]any{"assignee": "builder", "priority": 2}), "It timed out twice this week.")
+	return board.Close()
 }
 
 // Run adds a message now and then, until ctx ends.

@@ -66,7 +66,7 @@ func Create(dir string, options Options) (*Home, error) {
 	if err := os.MkdirAll(filepath.Join(dir, "sessions"), 0o700); err != nil {
 		return nil, err
 	}
-	h, err := connect(dir)
+	h, err := connect(dir, "state.db")
 	if err != nil {
 		return nil, err
 	}
@@ -81,7 +81,7 @@ func Create(dir string, options Options) (*Home, error) {
 
 // Open goes on writing to a home that exists. Like Hermes, it waits for the disk at each commit.
 func Open(dir string) (*Home, error) {
-	h, err := connect(dir)
+	h, err := connect(dir, "state.db")
 	if err != nil {
 		return nil, err
 	}
@@ -89,8 +89,8 @@ func Open(dir string) (*Home, error) {
 	return h.checked()
 }
 
-func connect(dir string) (*Home, error) {
-	db, err := sqlx.Open("sqlite", guestdb.FileURL(filepath.Join(dir, "state.db"), "_pragma=busy_timeout(20000)"))
+func connect(dir, file string) (*Home, error) {
+	db, err := sqlx.Open("sqlite", guestdb.FileURL(filepath.Join(dir, file), "_pragma=busy_timeout(20000)"))
 	if err != nil {
 		return nil, err
 	}
@@ -120,12 +120,16 @@ func (h *Home) Migrate(script string) {
 }
 
 func (h *Home) probe() {
-	for _, table := range []string{"sessions", "messages", "gateway_routing"} {
+	h.probeColumns("sessions", "messages", "gateway_routing")
+	h.fail(h.conn.GetContext(context.Background(), &h.version, "SELECT version FROM schema_version"))
+}
+
+func (h *Home) probeColumns(tables ...string) {
+	for _, table := range tables {
 		var names []string
 		h.Select(&names, "SELECT name FROM pragma_table_info(?)", table)
 		h.columns[table] = names
 	}
-	h.fail(h.conn.GetContext(context.Background(), &h.version, "SELECT version FROM schema_version"))
 }
 
 // Err returns the first failure.
