@@ -24,7 +24,6 @@ const (
 	keptJobs = 100
 	callTime = 15 * time.Second
 	stopTime = 10 * time.Second
-	codeBusy = "busy"
 )
 
 // The statuses that this package gives or acts on. Others pass through.
@@ -119,7 +118,7 @@ func (a *Agent) reserve(r *run) error {
 			continue
 		}
 		if job.owner == r.job.owner && job.Session == r.job.Session && other.server.URL == r.server.URL {
-			return problem.New(codeBusy, "This session is still working on job %s", job.ID).
+			return problem.New(problem.Busy, "This session is still working on job %s", job.ID).
 				WithHint("Wait for it with hermes_check, stop it with hermes_cancel, or use another session_id.")
 		}
 		if other.server.URL == r.server.URL {
@@ -127,7 +126,7 @@ func (a *Agent) reserve(r *run) error {
 		}
 	}
 	if active >= MaxRuns {
-		return problem.New(codeBusy, "%d jobs are running already", active).WithHint("Wait for a job event, or cancel one.")
+		return problem.New(problem.Busy, "%d jobs are running already", active).WithHint("Wait for a job event, or cancel one.")
 	}
 	a.keep(r)
 	return nil

@@ -25,7 +25,6 @@ const (
 	defaultWait     = 45 * time.Second
 	probeTime       = 4 * time.Second
 	hermesTimeout   = 300 // Hermes's default approvals.timeout
-	codeBadKey      = "unauthorized"
 	codeWrongServer = "profile_unreachable"
 )
 
@@ -210,10 +209,10 @@ func (e endpoint) call(ctx context.Context, limit time.Duration, method, path st
 func refusal(reply apiclient.Reply) error {
 	switch {
 	case reply.Status == http.StatusUnauthorized:
-		return problem.New(codeBadKey, "The gateway refused the API key").
+		return problem.New(problem.Unauthorized, "The gateway refused the API key").
 			WithHint("Use the API_SERVER_KEY of that profile's .env; after changing it, " + restartGateway + ".")
 	case reply.Status == http.StatusTooManyRequests:
-		return problem.New(codeBusy, "The gateway has too many runs: %s", reply.Complaint()).WithHint("Try again when one has ended.")
+		return problem.New(problem.Busy, "The gateway has too many runs: %s", reply.Complaint()).WithHint("Try again when one has ended.")
 	case reply.Status/100 == 3:
 		return problem.New(problem.NotConfigured, "The API server's address redirects, and the key is not sent on").WithHint("Set the final address.")
 	}

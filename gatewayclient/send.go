@@ -127,7 +127,7 @@ func (s *Sender) attempt(ctx context.Context, message Message, a *attempt) {
 }
 
 func keyConflict() error {
-	return problem.New("idempotency_conflict", "This idempotency_key was used for another message; nothing was sent").
+	return problem.New(problem.IdempotencyConflict, "This idempotency_key was used for another message; nothing was sent").
 		WithHint("Use a new key for each message.")
 }
 

@@ -9,10 +9,13 @@ import (
 
 // Codes that more than one package reports.
 const (
-	InvalidArgument = "invalid_argument"
-	NotFound        = "not_found"
-	Forbidden       = "forbidden"
-	Internal        = "internal"
+	InvalidArgument     = "invalid_argument"
+	NotFound            = "not_found"
+	Forbidden           = "forbidden"
+	Unauthorized        = "unauthorized"
+	Busy                = "busy"
+	IdempotencyConflict = "idempotency_conflict"
+	Internal            = "internal"
 	// OutcomeUnknown is for a change that may or may not have been made.
 	OutcomeUnknown = "outcome_unknown"
 	// NotConfigured is for a feature that lacks a setting, and Unreachable for
