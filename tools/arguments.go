@@ -42,7 +42,7 @@ func decodeArguments(arguments []byte, parameters []parameter, into reflect.Valu
 		value := values[i]
 		if value.Type == gjson.Null || !p.required && value.Type == gjson.String && value.Str == "" {
 			if p.required {
-				return problem.New(problem.InvalidArgument, "Missing required argument %s", p.name).WithHint("%s: %s.", p.name, p.doc)
+				return problem.New(problem.InvalidArgument, "Missing required argument %s", p.name).WithHint("%s", strings.TrimPrefix(p.doc+". "+validNames(parameters), ". "))
 			}
 			if p.fallback == "" {
 				continue
@@ -74,6 +74,13 @@ func (p parameter) set(field reflect.Value, value gjson.Result) error {
 		items, err := p.list(value)
 		field.Set(reflect.ValueOf(items))
 		return err
+	}
+	if p.jsonType == "object" {
+		if !gjson.Valid(value.String()) || !gjson.Parse(value.String()).IsObject() {
+			return errors.New("a JSON object")
+		}
+		field.SetBytes([]byte(value.String()))
+		return nil
 	}
 	text, err := p.text(value)
 	if err != nil {
@@ -114,6 +121,9 @@ func (p parameter) text(value gjson.Result) (string, error) {
 	}
 	if p.maxLength > 0 && len(sessionstore.Clip(text, p.maxLength)) < len(text) {
 		return "", fmt.Errorf("at most %d characters long", p.maxLength)
+	}
+	if p.pattern != nil && !p.pattern.MatchString(text) {
+		return "", fmt.Errorf("text that matches %s", p.pattern)
 	}
 	if len(p.enum) == 0 {
 		return text, nil

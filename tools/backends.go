@@ -1,6 +1,7 @@
 package tools
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -8,9 +9,12 @@ import (
 
 	"github.com/hermes-mcp/hermes-mcp/events"
 	"github.com/hermes-mcp/hermes-mcp/gatewayclient"
+	"github.com/hermes-mcp/hermes-mcp/gatewayclient/kanban"
+	"github.com/hermes-mcp/hermes-mcp/internal/boardspec"
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+	"github.com/hermes-mcp/hermes-mcp/internal/restricted"
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 )
 
@@ -31,6 +35,12 @@ type Backends struct {
 	Sender    *gatewayclient.Sender
 	Approvals *gatewayclient.Approvals
 	Agent     *gatewayclient.Agent
+
+	Boards     *kanban.Writer
+	Tasks      *events.TaskFeed
+	Projects   boardspec.Projects
+	Workspaces boardspec.Workspaces
+	Bridge     restricted.Guard
 }
 
 // offers reports whether any of the toolsets is open to the caller.
@@ -43,27 +53,35 @@ func (b Backends) Follow(ctx context.Context) {
 	if b.offers(ctx, Messaging) {
 		b.Feed.Start()
 	}
+	if b.offers(ctx, Board) {
+		b.Tasks.Start()
+	}
 	if b.offers(ctx, Messaging, Agent) {
 		b.Approvals.Start(ctx)
 	}
 }
 
-// sync brings the log up to date, or says why messages cannot arrive now.
-func (b Backends) sync(ctx context.Context) error {
+// Sync brings the log up to date, or says why events of the given types cannot arrive now.
+func (b Backends) Sync(ctx context.Context, types ...events.Type) error {
 	ctx, cancel := context.WithTimeout(ctx, syncTime)
 	defer cancel()
-	if b.Follow(ctx); !b.offers(ctx, Messaging) {
-		return nil
+	b.Follow(ctx)
+	var messages, tasks error
+	if slices.Contains(types, events.Message) {
+		messages = b.Feed.Sync(ctx)
 	}
-	err := b.Feed.Sync(ctx)
+	if slices.Contains(types, events.Task) {
+		tasks = b.Tasks.Sync(ctx)
+	}
+	err := cmp.Or(messages, tasks)
 	if errors.Is(err, context.DeadlineExceeded) {
-		return problem.New(guestdb.CodeBusy, "The latest messages have not been read yet").WithHint("Call again with next_cursor.")
+		return problem.New(guestdb.CodeBusy, "The latest changes have not been read yet").WithHint("Call again with next_cursor.")
 	}
 	return err
 }
 
 // cursorNow returns the cursor from which the effects of an action about to be taken will show.
 func (b Backends) cursorNow(ctx context.Context) int64 {
-	_ = b.sync(ctx) // an earlier cursor serves too
+	_ = b.Sync(ctx, EventTypes(b.Toolsets)...) // an earlier cursor serves too
 	return b.Feed.Log.Now()
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/hermes-mcp/hermes-mcp/events"
+	"github.com/hermes-mcp/hermes-mcp/internal/boardstore"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
@@ -21,7 +22,7 @@ type eventHandlers struct {
 
 func eventTools(backends Backends) []Tool {
 	h := eventHandlers{backends, EventTypes(backends.Toolsets)}
-	offeredWith := []Toolset{Messaging, Agent}
+	offeredWith := []Toolset{Messaging, Agent, Board}
 	return []Tool{
 		define(Tool{
 			Name: "events_poll", Title: "Poll for events", Toolsets: offeredWith, Effect: reads,
@@ -48,6 +49,8 @@ type eventSelection struct {
 	AfterCursor int64    `arg:"after_cursor" default:"0" clamp:"0," doc:"next_cursor from the previous call; 0 means since this server started"`
 	SessionKey  string   `arg:"session_key" doc:"Only this chat's events"`
 	Types       []string `arg:"types" doc:"Only these event types"`
+	Board       string   `arg:"board" doc:"Only this board's events"`
+	TaskID      string   `arg:"task_id" doc:"Only this task's events"`
 	FromNow     bool     `arg:"from_now" doc:"Ignore after_cursor and skip everything that has already happened"`
 }
 
@@ -63,18 +66,19 @@ func (h eventHandlers) query(ctx context.Context, in eventSelection) (query even
 		}
 		query.Types = append(query.Types, t)
 	}
+	board, taskID := strings.ToLower(strings.TrimSpace(in.Board)), strings.TrimSpace(in.TaskID)
 	if len(query.Types) == 0 {
-		query.Types = h.types
+		if query.Types = h.types; board+taskID != "" && slices.Contains(h.types, events.Task) {
+			query.Types = []events.Type{events.Task}
+		}
 	}
 	visible := h.Visible(ctx)
 	query.Match = func(event events.Event) bool {
-		return (in.SessionKey == "" || event.SessionKey == in.SessionKey) && visible(event)
+		change, _ := event.Detail.(boardstore.Change)
+		return (in.SessionKey == "" || event.SessionKey == in.SessionKey) &&
+			(board == "" || change.Board == board) && (taskID == "" || change.TaskID == taskID) && visible(event)
 	}
-	unreadable = h.sync(ctx)
-	if !slices.Contains(query.Types, events.Message) {
-		unreadable = nil
-	}
-	if unreadable = cmp.Or(unreadable, h.approvalsUnseen(ctx, in, query)); in.FromNow {
+	if unreadable = cmp.Or(h.Sync(ctx, query.Types...), h.approvalsUnseen(ctx, in, query)); in.FromNow {
 		query.After = h.Feed.Log.Now()
 	}
 	return query, unreadable, ctx.Err()

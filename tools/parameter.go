@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"reflect"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -19,15 +20,19 @@ import (
 //	default:"50"      used when the argument is absent or null
 //	clamp:"1,200"     integers outside are moved inside
 //	max:"200"         longer text is refused
+//	pattern:"^\w+$"   other text is refused
+//	example:"t_1"
 //	enum:"user,bot"   the values allowed, in any letter case
 //
-// A field is a string, int, int64, bool or []string, a pointer that stays nil
+// A field is a string, int, int64, bool, []string or json.RawMessage (an object), a pointer that stays nil
 // unless given, or a type that implements encoding.TextUnmarshaler. Embedded structs add their fields.
 type parameter struct {
 	name, doc, fallback string
 	required            bool
 	enum                []string
 	lowest, highest     int64
+	pattern             *regexp.Regexp
+	example             string
 	maxLength           int
 	field               []int
 	jsonType            string
@@ -47,6 +52,9 @@ func parametersOf(arguments reflect.Type) (parameters []parameter) {
 		if enum := field.Tag.Get("enum"); enum != "" {
 			p.enum = strings.Split(enum, ",")
 		}
+		if p.example = field.Tag.Get("example"); field.Tag.Get("pattern") != "" {
+			p.pattern = regexp.MustCompile(field.Tag.Get("pattern"))
+		}
 		if length := field.Tag.Get("max"); length != "" {
 			p.maxLength = int(mustParseInt(length))
 		}
@@ -55,7 +63,7 @@ func parametersOf(arguments reflect.Type) (parameters []parameter) {
 			if highest != "" {
 				p.highest = mustParseInt(highest)
 				// Bounds in the schema would make some clients refuse what we clamp.
-				p.doc += fmt.Sprintf(" (%d to %d)", p.lowest, p.highest)
+				p.doc = strings.TrimSpace(fmt.Sprintf("%s (%d to %d)", p.doc, p.lowest, p.highest))
 			}
 		}
 		parameters = append(parameters, p)
@@ -81,6 +89,8 @@ func jsonTypeOf(t reflect.Type) string {
 		return "integer"
 	case t.Kind() == reflect.Bool:
 		return "boolean"
+	case t == reflect.TypeFor[json.RawMessage]():
+		return "object"
 	case t == reflect.TypeFor[[]string]():
 		return "array"
 	}
@@ -94,6 +104,12 @@ func (p parameter) schema() *jsonschema.Schema {
 	if p.jsonType == "array" {
 		values = &jsonschema.Schema{Type: "string"}
 		schema.Items = values
+	}
+	if p.pattern != nil {
+		values.Pattern = p.pattern.String()
+	}
+	if p.example != "" {
+		values.Examples = []any{p.example}
 	}
 	if p.maxLength > 0 {
 		values.MaxLength = &p.maxLength

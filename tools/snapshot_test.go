@@ -34,6 +34,6 @@ func TestDefaultSurfaceFitsClients(t *testing.T) {
 		t.Errorf("tools/list has %d bytes and the instructions %d", len(listed), len(registry.Instructions()))
 	}
 	for _, tool := range registry.tools {
-		Equal(t, tool.Name+" is described", tool.Title != "" && tool.Description != "", true)
+		Equal(t, tool.Name+" is described", tool.Description != "", true)
 	}
 }

@@ -40,7 +40,7 @@ type Status struct {
 
 func statusTools(backends Backends) []Tool {
 	return []Tool{define(Tool{
-		Name: "hermes_status", Title: "Check Hermes", Toolsets: []Toolset{Messaging, Agent}, Effect: reads,
+		Name: "hermes_status", Title: "Check Hermes", Toolsets: []Toolset{Messaging, Agent, Board}, Effect: reads,
 		Description: "Say what works now, and the fix for whatever does not. Call it when another tool fails or finds nothing.",
 	}, func(ctx context.Context, _ struct{}) (Status, error) { return Diagnose(ctx, backends), nil })}
 }
@@ -49,7 +49,9 @@ func statusTools(backends Backends) []Tool {
 func Diagnose(ctx context.Context, backends Backends) Status {
 	home := backends.Store.Home()
 	checks := []Check{{Name: "home", Status: OK, Detail: fmt.Sprintf("%s (profile %s)", home.Dir, home.Profile)}}
-	if err := home.Check(); err != nil {
+	if !backends.offers(ctx, Messaging, Agent, Board) {
+		checks = nil // the other toolsets can work without a Hermes on this machine
+	} else if err := home.Check(); err != nil {
 		checks[0] = checkOf("home", Failed, err)
 	} else {
 		if backends.offers(ctx, Messaging) {
@@ -58,6 +60,12 @@ func Diagnose(ctx context.Context, backends Backends) Status {
 		if backends.offers(ctx, Messaging, Agent) {
 			checks = append(checks, gatewayChecks(ctx, backends)...)
 		}
+		if backends.offers(ctx, Board) {
+			checks = append(checks, boardChecks(ctx, backends)...)
+		}
+	}
+	if backends.offers(ctx, Kanban) || len(backends.Bridge.Boards) > 0 && backends.offers(ctx, Board) {
+		checks = append(checks, bridgeCheck(ctx, backends.Bridge))
 	}
 	if backends.offers(ctx, Agent) {
 		checks = append(checks, agentCheck(ctx, backends))

@@ -15,6 +15,8 @@ type Toolset string
 const (
 	Messaging Toolset = "messaging"
 	Agent     Toolset = "agent"
+	Board     Toolset = "board"
+	Kanban    Toolset = "kanban"
 )
 
 // Claude Code cuts a server's instructions, all together, at 2 KB.
@@ -40,6 +42,13 @@ var toolsets = []struct {
 }, {
 	name: Agent, byDefault: true, events: []events.Type{approvalRequested, approvalResolved, jobEnded},
 	instructions: "hermes_ask has the agent itself do something, outside any chat. A job event says when a long one ends.",
+}, {
+	name: Board, byDefault: true, events: []events.Type{events.Task},
+	instructions: "The hb_ tools are the kanban board, whose tasks Hermes profiles work on. A write returns the task and a cursor: " +
+		"pass that to events_wait with task_id until the status is done or blocked, then read latest_summary with hb_show_task.",
+}, {
+	name:         Kanban,
+	instructions: "list_agents shows who can take a task; create_task hands one over; get_task has its status and result.",
 }}
 
 // All returns every tool.
@@ -54,6 +63,9 @@ func All(backends Backends) []Tool {
 		eventTools(backends),
 		statusTools(backends),
 		agentTools(backends),
+		boardReadTools(backends),
+		boardWriteTools(backends),
+		bridgeTools(backends.Bridge),
 	)
 }
 

@@ -60,18 +60,26 @@ func (m *moment) UnmarshalText(raw []byte) error {
 		m.time = time.Unix(whole, int64((unix-float64(whole))*1e9))
 		return nil
 	}
+	span, ok := parseSpan(text)
+	if !ok {
+		return errors.New("an ISO date or time (2027-03-01, 2027-03-01T09:30), Unix seconds, or a span back from now (90m, 2h, 7d, 4w)")
+	}
+	m.time = time.Now().Add(-span)
+	return nil
+}
+
+func parseSpan(text string) (time.Duration, bool) {
 	// Upper-case M is refused: it could mean minutes or months.
 	text = strings.NewReplacer("S", "s", "H", "h", "D", "d", "W", "w").Replace(text)
 	if text == "" || spanPart().ReplaceAllString(text, "") != "" {
-		return errors.New("an ISO date or time (2027-03-01, 2027-03-01T09:30), Unix seconds, or a span back from now (90m, 2h, 7d, 4w)")
+		return 0, false
 	}
 	var span float64
 	for _, part := range spanPart().FindAllStringSubmatch(text, -1) {
 		amount, _ := strconv.ParseFloat(part[1], 64) // the pattern admits only numbers
 		span += amount * float64(spanUnits[part[2]])
 	}
-	m.time = time.Now().Add(-time.Duration(min(span, float64(longestSpan))))
-	return nil
+	return time.Duration(min(span, float64(longestSpan))), true
 }
 
 // offsetPage is the paging state of a list that has no cursor of its own.

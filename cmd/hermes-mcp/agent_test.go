@@ -124,11 +124,7 @@ func TestBridgeSettings(t *testing.T) {
 	redirect := httptest.NewServer(http.RedirectHandler(fromVariable.URL+"/v1/models", http.StatusTemporaryRedirect))
 	defer redirect.Close()
 	file := filepath.Join(filepath.Dir(home), ".config", "hermes-mcp-bridge", "config.toml")
-	with := func(variables ...string) *session {
-		cmd := command(home, "serve")
-		cmd.Env = append(cmd.Env, variables...)
-		return connect(t, cmd)
-	}
+	with := func(variables ...string) *session { return serveWith(t, home, variables...) }
 	hi := args{"prompt": "hi"}
 	WriteFile(t, file, fmt.Sprintf("\ufeffapi_url = \"%s/v1/\"\r\n\r\napi_key = 'file-key'\r\ntimeout_seconds = 1\r\nmodel = \"hermes-agent\"\r\n", fromFile.URL))
 	Equal(t, "the default wait", with().ok("hermes_ask", args{"prompt": "SLEEP: 1"}).Get("status").Str, "running")

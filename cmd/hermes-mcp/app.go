@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"github.com/hermes-mcp/hermes-mcp/gatewayclient"
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/restricted"
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 	"github.com/hermes-mcp/hermes-mcp/tools"
@@ -28,6 +30,8 @@ type app struct {
 	registry *tools.Registry
 	logger   *slog.Logger
 	cleanups []func()
+	// localBridge is the restricted bridge to this machine's Hermes, even if Bridge leads elsewhere.
+	localBridge restricted.Local
 }
 
 // withApp turns a command's body into a cobra RunE.
@@ -69,8 +73,11 @@ func (a *app) wire(ctx context.Context, s *settings) (err error) {
 	a.Store = sessionstore.New(home, options)
 	a.Feed = events.NewFeed(a.Store, a.logger)
 	a.cleanups = append(a.cleanups, a.Store.Close, a.Feed.Close)
-	a.CLI = hermeshome.CLI{Home: home, Program: s.hermesBin, Disabled: s.demo}
+	a.CLI = hermeshome.CLI{Home: home, Program: cmp.Or(s.hermesBin, s.getenv("HERMES_KANBAN_CLI")), Disabled: s.demo}
 	a.wireGateway(s, home)
+	if err := a.wireBoard(s, home); err != nil {
+		return err
+	}
 	a.registry = tools.NewRegistry(tools.All(a.Backends), tools.Selection{Toolsets: a.Toolsets, ReadOnly: s.readOnly}, a.logger)
 	return nil
 }

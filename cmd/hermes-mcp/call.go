@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"strings"
@@ -18,7 +19,8 @@ func callCommand(s *settings) *cobra.Command {
 		RunE: withApp(s, func(cmd *cobra.Command, a *app, args []string) error {
 			if len(args) == 0 {
 				for _, tool := range a.registry.Tools() {
-					fmt.Fprintf(cmd.OutOrStdout(), "%-22s %s\n", tool.Name, tool.Title)
+					summary, _, _ := strings.Cut(cmp.Or(tool.Title, tool.Description), ". ")
+					fmt.Fprintf(cmd.OutOrStdout(), "%-22s %s\n", tool.Name, strings.TrimSuffix(summary, "."))
 				}
 				return nil
 			}

@@ -115,8 +115,15 @@ func (s *settings) launch(flags *pflag.FlagSet) (launch, error) {
 	for _, root := range options.MediaRoots {
 		l.Args = append(l.Args, "--media-root", root)
 	}
+	for _, root := range s.workspaceRoots {
+		absolute, err := hermeshome.Absolute(root)
+		if err != nil {
+			return launch{}, err
+		}
+		l.Args = append(l.Args, "--workspace-root", absolute)
+	}
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || slices.Contains([]string{"home", "profile", "hermes-bin", "media-root"}, flag.Name) {
+		if !flag.Changed || slices.Contains([]string{"home", "profile", "hermes-bin", "media-root", "workspace-root"}, flag.Name) {
 			return
 		}
 		value := flag.Value.String()

@@ -22,6 +22,9 @@ import (
 // The tests of this package use the built binary, as a client would.
 var binary string
 
+// noDashboard keeps tests away from a dashboard of the person who runs them. Nothing can listen on port 0.
+const noDashboard = "HERMES_KANBAN_API_URL=http://127.0.0.1:0"
+
 type args = stdioclient.Args
 
 var ada = sample.DM("telegram", "1001", "Ada")
@@ -44,7 +47,7 @@ func TestMain(m *testing.M) {
 func command(home string, arguments ...string) *exec.Cmd {
 	cmd := exec.Command(binary, arguments...)
 	cmd.Dir = filepath.Dir(home)
-	cmd.Env = []string{"HOME=" + cmd.Dir, "TMPDIR=" + cmd.Dir, "HERMES_HOME=" + home, "TZ=UTC"}
+	cmd.Env = []string{"HOME=" + cmd.Dir, "TMPDIR=" + cmd.Dir, "HERMES_HOME=" + home, "TZ=UTC", noDashboard}
 	return cmd
 }
 

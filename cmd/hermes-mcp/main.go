@@ -39,7 +39,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "hermes-mcp",
 		Short: "An MCP server for Hermes Agent",
-		Long: "hermes-mcp gives MCP clients your Hermes Agent: its chats, approvals and the agent itself.\n\n" +
+		Long: "hermes-mcp gives MCP clients your Hermes Agent: its chats, approvals, agent and kanban board.\n\n" +
 			"Start with `hermes-mcp doctor`, then `hermes-mcp config claude-code`.\n" +
 			"Each flag can also be set as HERMES_MCP_<FLAG>, such as HERMES_MCP_READ_ONLY=1.",
 		Version:           currentVersion(),
@@ -55,7 +55,7 @@ func newRootCommand() *cobra.Command {
 	settings.register(root.PersistentFlags())
 	root.AddCommand(
 		serveCommand(settings), callCommand(settings), tailCommand(settings),
-		doctorCommand(settings), configCommand(settings), companionCommand(settings), versionCommand(),
+		doctorCommand(settings), configCommand(settings), companionCommand(settings), backendCommand(settings), versionCommand(),
 	)
 	return root
 }

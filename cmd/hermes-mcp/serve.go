@@ -28,17 +28,13 @@ func serveCommand(s *settings) *cobra.Command {
 	}
 }
 
-// beginFollowing starts the watcher, which logs any failure and keeps trying.
+// beginFollowing starts the watchers, which log any failure and keep trying.
 func (a *app) beginFollowing(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, baselineTime)
 	defer cancel()
-	if a.Follow(ctx); !slices.Contains(a.Toolsets, tools.Messaging) {
-		return
-	}
-	select {
-	case <-a.Feed.Watcher.Started():
+	_ = a.Sync(ctx, tools.EventTypes(a.Toolsets)...)
+	if slices.Contains(a.Toolsets, tools.Messaging) {
 		// The first call then finds the list of chats read, or reports the failure itself.
 		go a.Store.Summarize(context.WithoutCancel(ctx)) //nolint:errcheck // see above
-	case <-ctx.Done():
 	}
 }

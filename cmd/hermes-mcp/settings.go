@@ -13,12 +13,12 @@ import (
 
 // settings are the flags that every command shares.
 type settings struct {
-	home, profile, hermesBin string
-	approvalRules            tools.ApprovalRules
-	toolsets                 []string
-	allowChats, denyChats    []string
-	mediaRoots               []string
-	readOnly, verbose, demo  bool
+	home, profile, hermesBin   string
+	approvalRules              tools.ApprovalRules
+	toolsets                   []string
+	allowChats, denyChats      []string
+	mediaRoots, workspaceRoots []string
+	readOnly, verbose, demo    bool
 }
 
 func (s *settings) register(flags *pflag.FlagSet) {
@@ -33,6 +33,7 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.allowChats, "allow-chat", nil, "show only chats that match this `glob`, such as 'telegram:*' (repeatable)")
 	flags.StringSliceVar(&s.denyChats, "deny-chat", nil, "hide chats that match this `glob`, even if allowed (repeatable)")
 	flags.StringArrayVar(&s.mediaRoots, "media-root", nil, "show images from, and send files from, this `folder` (repeatable)")
+	flags.StringArrayVar(&s.workspaceRoots, "workspace-root", nil, "also let board tasks work below this `folder` (repeatable)")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "explain each call and each wake-up on stderr")
 	flags.BoolVar(&s.demo, "demo", false, "use a temporary sample home in place of Hermes")
 }

@@ -7,6 +7,8 @@ import "context"
 type Caller struct {
 	// ID stays the same across restarts, and is no secret.
 	ID string
+	// Profile is the policy's name for the caller; "" for Local.
+	Profile string
 }
 
 // Local is the person who started this process.

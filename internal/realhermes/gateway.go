@@ -150,3 +150,19 @@ func (g *Gateway) Close() {
 		process.Kill()
 	}
 }
+
+// StartDashboard runs `hermes dashboard` for home, with a bare page in place of its web app, and returns its URL.
+func StartDashboard(home string) (*Process, string, error) {
+	pages, port := filepath.Join(filepath.Dir(home), "pages"), FreePort()
+	err := errors.Join(
+		os.MkdirAll(filepath.Join(pages, "assets"), 0o700),
+		os.WriteFile(filepath.Join(pages, "index.html"), []byte("<html><head></head><body></body></html>"), 0o600),
+	)
+	if err != nil {
+		return nil, "", err
+	}
+	cmd := Command(home, "dashboard", "--no-open", "--skip-build", "--port", fmt.Sprint(port))
+	cmd.Env = append(cmd.Env, "HERMES_WEB_DIST="+pages)
+	process, err := Start(cmd, filepath.Join(filepath.Dir(home), "dashboard.log"), port)
+	return process, fmt.Sprint("http://127.0.0.1:", port), err
+}

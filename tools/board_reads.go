@@ -1,0 +1,160 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"strings"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/access"
+	"github.com/hermes-mcp/hermes-mcp/internal/boardstore"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+)
+
+type boardHandlers struct{ Backends }
+
+func boardTool(name string, effect Effect, description string) Tool {
+	return Tool{Name: name, Toolsets: []Toolset{Board}, Effect: effect, Description: description}
+}
+
+func boardReadTools(backends Backends) []Tool {
+	h := boardHandlers{backends}
+	return []Tool{
+		define(boardTool("hb_health", reads, "Probe the kanban files, the dashboard and the CLI."), h.health),
+		define(boardTool("hb_list_boards", reads, "List the kanban boards with their task counts."), h.boards),
+		define(boardTool("hb_list_tasks", reads, "List tasks by priority, then age. Long bodies are left out."), h.tasks),
+		define(boardTool("hb_show_task", reads, "Get a task with its body, latest_summary, comments, events, runs and links."), h.show),
+		define(boardTool("hb_get_runs", reads, "List a task's attempts, with outcomes and summaries."), h.runs),
+		define(boardTool("hb_get_stats", reads, "Count a board's tasks by status and assignee."), h.stats),
+		define(boardTool("hb_tail_events", reads, "List a task's latest events. To wait for one, use events_wait."), h.tail),
+	}
+}
+
+// onBoard names a board that defaults to the current one.
+type onBoard struct {
+	Board string `arg:"board" doc:"Default: the current board"`
+}
+
+type ofTask struct {
+	TaskID string `arg:"task_id,required"`
+}
+
+func (t ofTask) id() string { return strings.TrimSpace(t.TaskID) }
+
+type pageOfRecords struct {
+	Limit int `arg:"limit" default:"50" clamp:"1,200"`
+	fromOffset
+}
+
+func (h boardHandlers) boards(ctx context.Context, in pageOfRecords) (*recordList, error) {
+	boards, err := h.Boards.Store.Boards(ctx)
+	list := &recordList{}
+	list.Boards, list.offsetPage = pageOf(allClipped(boards, shownText), in.Offset, in.Limit)
+	return list, err
+}
+
+type taskFilters struct {
+	onBoard
+	Status   string `arg:"status" doc:"triage, todo, scheduled, ready, running, blocked, review, done or archived"`
+	Assignee string `arg:"assignee"`
+	Mine     bool   `arg:"mine" doc:"Only tasks assigned to your profile"`
+	Tenant   string `arg:"tenant"`
+	Archived bool   `arg:"include_archived"`
+	pageOfRecords
+}
+
+const knownStatuses = " triage todo scheduled ready running blocked review done archived "
+
+func (h boardHandlers) tasks(ctx context.Context, in taskFilters) (*recordList, error) {
+	board, err := h.Boards.Store.Board(in.Board)
+	if err != nil {
+		return nil, err
+	}
+	normal := func(name string) string { return strings.ToLower(strings.TrimSpace(name)) }
+	query := boardstore.TaskQuery{
+		Status: normal(in.Status), Assignee: normal(in.Assignee), Tenant: in.Tenant, WithArchived: in.Archived, Offset: in.Offset, Limit: in.Limit + 1,
+	}
+	if in.Mine {
+		query.Assignee = cmp.Or(query.Assignee, access.From(ctx).Profile, h.CLI.Home.Profile)
+	}
+	tasks, err := board.Tasks(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	// A later release's status is fine, but a misspelt one must not look like an empty board.
+	if status := query.Status; len(tasks) == 0 && status != "" && !strings.Contains(knownStatuses, " "+status+" ") {
+		if stats, _ := board.Stats(ctx); stats.ByStatus[status] == 0 {
+			return nil, problem.New(problem.InvalidArgument, "Unknown status %.60q", status).WithHint("Choose from:%s.", strings.TrimRight(knownStatuses, " "))
+		}
+	}
+	list := &recordList{Board: board.Slug, Tasks: allClipped(tasks[:min(len(tasks), in.Limit)], listedText)}
+	for _, task := range list.Tasks {
+		if task["body_length"] != nil {
+			delete(task, "body")
+		}
+	}
+	list.offsetPage = newOffsetPage(in.Offset, len(list.Tasks), len(tasks) > in.Limit)
+	return list, nil
+}
+
+type showArguments struct {
+	onBoard
+	ofTask
+	partOfTask
+}
+
+func (h boardHandlers) show(ctx context.Context, in showArguments) (shrinker, error) {
+	board, err := h.Boards.Store.Board(in.Board)
+	if err != nil {
+		return nil, err
+	}
+	task, err := board.Show(ctx, in.id())
+	if err != nil {
+		return nil, err
+	}
+	return in.show(task.With(record{"board": board.Slug}))
+}
+
+func (h boardHandlers) history(ctx context.Context, slug, id, kind string, offset, limit int) ([]record, offsetPage, error) {
+	board, err := h.Boards.Store.Board(slug)
+	if err != nil {
+		return nil, offsetPage{}, err
+	}
+	records, err := board.History(ctx, id, kind, offset, limit+1)
+	page := allClipped(records[max(len(records)-limit, 0):], shownText)
+	return page, newOffsetPage(offset, len(page), len(records) > limit), err
+}
+
+type runsArguments struct {
+	onBoard
+	ofTask
+	pageOfRecords
+}
+
+func (h boardHandlers) runs(ctx context.Context, in runsArguments) (*recordList, error) {
+	runs, page, err := h.history(ctx, in.Board, in.id(), "runs", in.Offset, in.Limit)
+	return &recordList{offsetPage: page, Runs: runs}, err
+}
+
+type tailArguments struct {
+	runsArguments
+	Lines int `arg:"lines" clamp:"1,200" doc:"Same as limit"`
+}
+
+func (h boardHandlers) tail(ctx context.Context, in tailArguments) (*recordList, error) {
+	events, page, err := h.history(ctx, in.Board, in.id(), "events", in.Offset, cmp.Or(in.Lines, in.Limit))
+	return &recordList{offsetPage: page, Events: events}, err
+}
+
+type boardStats struct {
+	Board string `json:"board"`
+	boardstore.Stats
+}
+
+func (h boardHandlers) stats(ctx context.Context, in onBoard) (*boardStats, error) {
+	board, err := h.Boards.Store.Board(in.Board)
+	if err != nil {
+		return nil, err
+	}
+	stats, err := board.Stats(ctx)
+	return &boardStats{board.Slug, stats}, err
+}
