@@ -213,7 +213,8 @@ func (a *Agent) known(match func(*run) bool) *run {
 
 // find returns one of the caller's runs, taking it over if an earlier server started it.
 func (a *Agent) find(ctx context.Context, caller, id string) (*run, error) {
-	byID := func(r *run) bool { return r.state().ID == id }
+	// A multiplexing gateway answers for a run under any of its profiles.
+	byID := func(r *run) bool { return r.id != "" && r.id == id[strings.LastIndexByte(id, ':')+1:] }
 	a.mu.Lock()
 	r := a.known(byID)
 	a.mu.Unlock()

@@ -181,6 +181,9 @@ func (a *Approvals) apply(ctx context.Context, link link, snapshot companion.Sna
 			ID: request.ID, SessionKey: request.SessionKey, Command: request.Command, Description: request.Description,
 			Choices: choices(request.AllowPermanent), CreatedAt: request.CreatedAt, ExpiresAt: request.ExpiresAt,
 		}
+		if request.HidesCode {
+			approval.Choices, approval.Note = []string{Deny}, "Redacting a secret also hid shell code, so this can only be denied."
+		}
 		if a.attribute(ctx, link, &approval) {
 			a.add(approval)
 		}
@@ -251,12 +254,12 @@ func (a *Approvals) list(keep func(Approval) bool) []Approval {
 	return slices.DeleteFunc(slices.Clone(a.open), func(approval Approval) bool { return !keep(approval) })
 }
 
-// ofJob also returns a channel that is closed at the next change.
-func (a *Approvals) ofJob(id string) ([]Approval, <-chan struct{}) {
+// ofRun also returns a channel that is closed at the next change.
+func (a *Approvals) ofRun(id string) ([]Approval, <-chan struct{}) {
 	a.mu.Lock()
 	changed := a.changed
 	a.mu.Unlock()
-	return a.list(func(approval Approval) bool { return approval.JobID == id }), changed
+	return a.list(func(approval Approval) bool { return approval.SessionKey == id }), changed
 }
 
 // Open returns the viewer's open approvals, oldest first, and why those of chats cannot be seen, if so.

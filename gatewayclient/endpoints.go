@@ -35,6 +35,8 @@ type Settings struct {
 	// URL and Key override File, which overrides Hermes's own settings.
 	URL, Key string
 	File     string
+	// Disabled makes every use fail, for --demo.
+	Disabled bool
 }
 
 type bridgeFile struct {
@@ -51,7 +53,7 @@ func (s Settings) load() (file bridgeFile, err error) {
 	}
 	if decoding, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := decoding.Position()
-		err = problem.New(hermeshome.CodeBadFile, "%s, line %d: %v", s.File, line, decoding).
+		err = problem.New(hermeshome.CodeBadFile, "%s, line %d: %v %s", s.File, line, decoding, strings.Join(decoding.Key(), ".")).
 			WithHint(`Its keys are api_url, api_key and model, in "quotes", and timeout_seconds.`)
 	}
 	file.URL, file.Key = strings.TrimSpace(cmp.Or(s.URL, file.URL)), strings.TrimSpace(cmp.Or(s.Key, file.Key))
@@ -115,6 +117,9 @@ type endpoint struct {
 
 // endpoint finds the server that answers as the profile, or the default one for "".
 func (s Settings) endpoint(ctx context.Context, profile string) (endpoint, error) {
+	if s.Disabled {
+		return endpoint{}, hermeshome.InDemo()
+	}
 	file, err := s.load()
 	if err != nil {
 		return endpoint{}, err
@@ -125,7 +130,9 @@ func (s Settings) endpoint(ctx context.Context, profile string) (endpoint, error
 	anyProfile := profile == "" && file.URL != ""
 	home, err := s.Home.WithProfile(cmp.Or(profile, s.Home.Profile))
 	if err == nil && file.URL == "" {
-		err = home.Check()
+		if err = home.Check(); err != nil && profile != "" {
+			err = problem.New(codeWrongServer, "Hermes has no profile %q", home.Profile).WithHint("hermes_status lists the reachable profiles.")
+		}
 	}
 	if err != nil {
 		return endpoint{}, err
@@ -142,6 +149,12 @@ func (s Settings) endpoint(ctx context.Context, profile string) (endpoint, error
 	if home != root && !anyProfile {
 		// A gateway of its own, the multiplexer, or the configured server if that is the profile's.
 		candidates = []apiclient.API{{URL: own.url, Token: own.key}, {URL: base + "/p/" + home.Profile, Token: cmp.Or(own.key, key)}, {URL: base, Token: file.Key}}
+		// A clone of the root has its address and name, so who answers there proves nothing.
+		if own.model != "" && own.model == shared.model && !running(home) {
+			if candidates = candidates[1:2]; (Gateway{home}).HookHome() != root {
+				return endpoint{}, unanswered(home.Profile, base)
+			}
+		}
 	}
 	found := endpoint{profile: home.Profile}
 	model := cmp.Or(own.model, home.Profile)
@@ -169,6 +182,11 @@ func (s Settings) endpoint(ctx context.Context, profile string) (endpoint, error
 	return endpoint{}, failure
 }
 
+func unanswered(profile, url string) error {
+	return problem.New(codeWrongServer, "No gateway answers as profile %q at %s", profile, url).
+		WithHint("Start that profile's gateway on its own API_SERVER_PORT, or set gateway.multiplex_profiles. hermes_status lists the reachable profiles.")
+}
+
 func noKey(home hermeshome.Home) error {
 	missing := problem.New(problem.NotConfigured, "Profile %s has no API server key", home.Profile).
 		WithHint("Put API_SERVER_KEY=<at least 16 random characters> in %s and %s, or set HERMES_BRIDGE_API_KEY.", home.Path(".env"), restartGateway)
@@ -190,8 +208,7 @@ func (e *endpoint) verify(ctx context.Context, model string) (err error) {
 	case err != nil:
 		return err
 	case reply.Status == http.StatusNotFound, reply.OK() && model != "" && answering != model:
-		return problem.New(codeWrongServer, "No gateway answers as profile %q at %s", e.profile, e.URL).
-			WithHint("Start that profile's gateway on its own API_SERVER_PORT, or set gateway.multiplex_profiles. hermes_status lists the reachable profiles.")
+		return unanswered(e.profile, e.URL)
 	case !reply.OK():
 		return refusal(reply)
 	}

@@ -145,7 +145,7 @@ func (r *run) await(ctx context.Context, deadline time.Time, forApproval bool) J
 			return job
 		}
 		var changed <-chan struct{}
-		if job.Approvals, changed = r.agent.approvals.ofJob(job.ID); len(job.Approvals) > 0 && job.Status == StatusRunning {
+		if job.Approvals, changed = r.agent.approvals.ofRun(r.id); len(job.Approvals) > 0 && job.Status == StatusRunning {
 			job.Status = StatusApproval
 		}
 		if forApproval && job.Status == StatusApproval || ctx.Err() != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -74,6 +75,9 @@ func (q *runQueue) observe(ctx context.Context, event gjson.Result) {
 		approval := Approval{
 			ID: fmt.Sprint(q.run.id, "-", q.issued), Command: event.Get("command").Str, Description: event.Get("description").Str,
 			CreatedAt: event.Get("timestamp").Float(), Choices: choices(event.Get(`choices.#(=="always")`).Exists()),
+		}
+		if strings.Contains(approval.Command, "***") {
+			approval.Note = "Hermes redacted part of the command, and *** can stand for code."
 		}
 		if timeout := q.run.server.approvalTimeout; timeout > 0 {
 			approval.ExpiresAt = approval.CreatedAt + timeout

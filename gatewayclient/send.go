@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -28,11 +29,15 @@ const (
 const (
 	cliSendTime = 45 * time.Second
 	maxKeys     = 4096
-	codeFailed  = "send_failed"
+	// unsplitLength is the longest text that surely goes as one message, and so fails as a whole.
+	unsplitLength = 1000
+	codeFailed    = "send_failed"
 )
 
 // Message is something to send.
 type Message struct {
+	// Target is the destination as the caller wrote it, which a repeat must match.
+	Target string
 	// Chat has no ID for the platform's home channel, where only Hermes knows which that is.
 	Chat  chatscope.Chat
 	Text  string
@@ -89,7 +94,7 @@ func (s *Sender) HomeChannel(ctx context.Context, platform string) (chatscope.Ch
 
 // Send delivers a message at most once.
 func (s *Sender) Send(ctx context.Context, message Message) (Delivery, error) {
-	digest := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %v", message.Chat.Target(), message.Text, message.Files)))
+	digest := fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %v", message.Target, message.Text, message.Files)))
 	if message.Key == "" {
 		return s.route(ctx, message, digest)
 	}
@@ -118,8 +123,7 @@ func (s *Sender) Send(ctx context.Context, message Message) (Delivery, error) {
 func (s *Sender) attempt(ctx context.Context, message Message, a *attempt) {
 	defer close(a.done)
 	a.delivery, a.err = s.route(ctx, message, a.digest)
-	// The companion remembers its own, and may yet learn an outcome that we did not.
-	if a.err != nil && (a.delivery.Route != RouteCLI || !problem.Is(a.err, problem.OutcomeUnknown)) {
+	if a.err != nil && !problem.Is(a.err, problem.OutcomeUnknown) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.keys.Remove(message.Key)
@@ -166,7 +170,11 @@ func (s *Sender) route(ctx context.Context, message Message, digest string) (Del
 	case receipt.Status != companion.Sent:
 		return Delivery{}, unknownOutcome(receipt.Error)
 	}
-	return Delivery{Chat: message.Chat, Route: RouteCompanion, MessageID: receipt.MessageID, Mirrored: receipt.Mirrored, Replayed: receipt.Replayed}, nil
+	delivery := Delivery{Chat: message.Chat, Route: RouteCompanion, MessageID: receipt.MessageID, Mirrored: receipt.Mirrored, Replayed: receipt.Replayed}
+	if receipt.LeftThread {
+		delivery.Chat.ThreadID, delivery.Warnings = "", []string{"The thread does not exist, so Hermes posted to the chat itself."}
+	}
+	return delivery, nil
 }
 
 func sendFailed(cause string) error {
@@ -208,14 +216,14 @@ func (s *Sender) runCLI(ctx context.Context, message Message) (Delivery, error) 
 	if err != nil {
 		return delivery, err
 	}
-	return delivery.completed(output)
+	return delivery.completed(output, len(message.Files) > 0 || utf8.RuneCountInString(text) > unsplitLength)
 }
 
-func (d Delivery) completed(output hermeshome.Output) (Delivery, error) {
+func (d Delivery) completed(output hermeshome.Output, inParts bool) (Delivery, error) {
 	const usageError = 2
 	result := output.JSON()
 	switch failure := result.Get("error").String(); {
-	case strings.Contains(strings.ToLower(failure), "timed out"), strings.Contains(strings.ToLower(failure), "timeout"):
+	case failure != "" && inParts, strings.Contains(strings.ToLower(failure), "timed out"), strings.Contains(strings.ToLower(failure), "timeout"):
 		return d, unknownOutcome(failure)
 	case failure != "":
 		return d, sendFailed(failure)

@@ -132,10 +132,10 @@ func (r *reader) pick(known []Channel, target string) (Channel, error) {
 	}
 	scope := r.options.Scope
 	switch {
-	case len(parents) > 0 && (platform != "discord" || !scope.Restricted()):
+	case len(parents) > 0 && (isID || platform != "telegram" && platform != "discord") && (platform != "discord" || !scope.Restricted()):
 		thread := parents[0]
 		thread.Chat.ThreadID = reference[len(thread.Chat.ID)+1:]
-		if thread.Chat.ThreadID != "" && !strings.ContainsAny(thread.Chat.ThreadID, " :") && scope.Allows(thread.Chat) {
+		if thread.Chat.ThreadID != "" && !strings.ContainsAny(thread.Chat.ThreadID, " :") && scope.Allows(thread.Chat) && scope.Allows(thread.Chat.Whole()) {
 			return thread, nil
 		}
 	// Anyone can name a chat after another's id. On ntfy every word is an id.

@@ -138,11 +138,11 @@ func (h boardHandlers) block(ctx context.Context, in blockArguments) (record, er
 }
 
 func (h boardHandlers) unblock(ctx context.Context, in someTasks) (record, error) {
-	return h.applyToEach(ctx, in, kanban.Unblock)
+	return h.applyToEach(ctx, in, kanban.Unblock())
 }
 
 func (h boardHandlers) archive(ctx context.Context, in someTasks) (record, error) {
-	return h.applyToEach(ctx, in, kanban.Archive)
+	return h.applyToEach(ctx, in, kanban.Archive())
 }
 
 type commentArguments struct {

@@ -47,6 +47,7 @@ type sentMessage struct {
 	ThreadID   string   `json:"thread_id,omitempty"`
 	Target     string   `json:"target"`
 	Name       string   `json:"name,omitempty"`
+	Profile    string   `json:"profile,omitempty"`
 	Route      string   `json:"route"`
 	MessageID  string   `json:"message_id,omitempty"`
 	Mirrored   bool     `json:"mirrored"`
@@ -61,7 +62,7 @@ func (h sendHandlers) send(ctx context.Context, in sendArguments) (*sentMessage,
 	if in.Target = strings.TrimSpace(in.Target); in.Target == "" || strings.TrimSpace(in.Message) == "" && len(in.Attachments) == 0 {
 		return nil, problem.New(problem.InvalidArgument, "Both target and message are required").WithHint("channels_list has the targets.")
 	}
-	message := gatewayclient.Message{Text: in.Message}
+	message := gatewayclient.Message{Target: in.Target, Text: in.Message}
 	var err error
 	if message.Files, err = h.files(in.Attachments); err != nil {
 		return nil, err
@@ -77,7 +78,11 @@ func (h sendHandlers) send(ctx context.Context, in sendArguments) (*sentMessage,
 	if len(to.Conversations) == 1 && to.Conversations[0].Active {
 		message.MirrorSession = to.Conversations[0].SessionID
 	}
-	message.Profile = soleProfile(to.Conversations)
+	if note == "" { // the home channel is that of our own bot
+		message.Profile = soleProfile(to.Conversations)
+	} else if soleProfile(to.Conversations) != "" {
+		message.MirrorSession = ""
+	}
 
 	cursor, started := h.cursorNow(ctx), time.Now()
 	delivery, err := h.Sender.Send(ctx, message)
@@ -86,7 +91,7 @@ func (h sendHandlers) send(ctx context.Context, in sendArguments) (*sentMessage,
 	}
 	sent := &sentMessage{
 		Success: true, Platform: delivery.Chat.Platform, ChatID: delivery.Chat.ID, ThreadID: delivery.Chat.ThreadID,
-		Target: delivery.Chat.Target(), Name: to.Name, Route: delivery.Route, MessageID: delivery.MessageID, Mirrored: delivery.Mirrored,
+		Target: delivery.Chat.Target(), Name: to.Name, Profile: message.Profile, Route: delivery.Route, MessageID: delivery.MessageID, Mirrored: delivery.Mirrored,
 		Replayed: delivery.Replayed, Note: cmp.Or(delivery.Note, note), Warnings: delivery.Warnings, Cursor: cursor,
 	}
 	if sent.Mirrored && delivery.Route == gatewayclient.RouteCLI && !sent.Replayed {

@@ -64,6 +64,9 @@ func Diagnose(ctx context.Context, backends Backends) Status {
 			checks = append(checks, boardChecks(ctx, backends)...)
 		}
 	}
+	if backends.Store.Scoped() && backends.offers(ctx, Agent, Board) {
+		checks = append(checks, Check{"scope", Limited, "the agent and the board's workers can still read every chat", "Run with --toolsets messaging to close that way."})
+	}
 	if backends.offers(ctx, Kanban) || len(backends.Bridge.Boards) > 0 && backends.offers(ctx, Board) {
 		checks = append(checks, bridgeCheck(ctx, backends.Bridge))
 	}

@@ -27,7 +27,7 @@ func TestAskRemembersAndNeverRevivesAPrompt(t *testing.T) {
 	s, name := serve(t, home), "../20300101_chat"
 	first := s.ok("hermes_ask", args{"prompt": "one", "session_id": name})
 	Equal(t, "answer", first.Get("[status,session_id,response]").Raw, fmt.Sprintf(`["completed",%q,"echo: one"]`, name))
-	Equal(t, "event", s.ok("events_wait", args{"after_cursor": first.Get("cursor").Int()}).Get("event.[type,job_id]").Raw, `["job","default:run_0"]`)
+	Equal(t, "event", s.ok("events_wait", args{"after_cursor": first.Get("cursor").Int()}).Get("event.[type,job_id]").Raw, `["job",`+first.Get("job_id").Raw+"]")
 	Equal(t, "failure", s.ok("hermes_ask", args{"prompt": "FAIL: 1", "session_id": name}).Get("[status,error]").Raw, `["failed","scripted"]`)
 	slow := s.ok("hermes_ask", args{"prompt": "SLEEP: 1", "session_id": name, "wait_seconds": 0}).Get("job_id").Str
 	Contains(t, s.fails("busy", "hermes_ask", args{"prompt": "two", "session_id": name}), slow)
@@ -45,7 +45,7 @@ func TestAskRemembersAndNeverRevivesAPrompt(t *testing.T) {
 	Equal(t, "history", last.Get("conversation_history.#.role").Raw, `["user","assistant","user","assistant","user","assistant"]`)
 	Lacks(t, last.Get("session_id").Str, "/", "..")
 	Equal(t, "events", column(s.ok("events_poll", nil), "events", "status"), []string{"cancelled", "completed"})
-	for _, id := range []string{"run_99", "default:../models", "nonsense"} {
+	for _, id := range []string{"run_none", "default:../models", "nonsense"} {
 		s.fails("not_found", "hermes_check", args{"job_id": id})
 	}
 }
@@ -107,14 +107,23 @@ func TestProfiles(t *testing.T) {
 	WriteFile(t, filepath.Join(home, "profiles", "solo", ".env"), solo.Env())
 	WriteFile(t, filepath.Join(home, "profiles", "ignored", ".env"), "API_SERVER_KEY=root-key\n")
 	s := serve(t, home)
-	Equal(t, "its own gateway", s.ok("hermes_ask", args{"prompt": "hi", "profile": "Solo"}).Get("job_id").Str, "solo:run_0")
 	ofSolo := serve(t, home, "-p", "solo")
-	Equal(t, "the root", ofSolo.ok("hermes_ask", args{"prompt": "hi", "profile": "default"}).Get("job_id").Str, "default:run_0")
-	Equal(t, "the server's own", ofSolo.ok("hermes_ask", args{"prompt": "hi"}).Get("job_id").Str, "solo:run_1")
+	Contains(t, s.ok("hermes_ask", args{"prompt": "hi", "profile": "Solo"}).Get("job_id").Str, "solo:")
+	Contains(t, ofSolo.ok("hermes_ask", args{"prompt": "hi", "profile": "default"}).Get("job_id").Str, "default:")
+	ofSolo.ok("hermes_ask", args{"prompt": "hi"})
+	started, _ := solo.Seen()
+	Equal(t, "runs in its own gateway", len(started), 2)
 	s.fails("profile_unreachable", "hermes_ask", args{"prompt": "hi", "profile": "ignored"})
-	s.fails("home_not_found", "hermes_ask", args{"prompt": "hi", "profile": "ghost"})
+	s.fails("profile_unreachable", "hermes_ask", args{"prompt": "hi", "profile": "ghost"})
 	s.fails("invalid_argument", "hermes_ask", args{"prompt": "hi", "profile": "../x"})
 	Contains(t, s.ok("hermes_status", nil).Raw, `reachable profiles: default, solo"`)
+
+	// A clone has the root's port, key and name.
+	named := NewAPIServer(t, "my-bot", "root-key").Env() + "API_SERVER_MODEL_NAME=my-bot\n"
+	WriteFile(t, filepath.Join(home, ".env"), named)
+	WriteFile(t, filepath.Join(home, "profiles", "clone", ".env"), named)
+	s.ok("hermes_ask", args{"prompt": "hi"})
+	s.fails("profile_unreachable", "hermes_ask", args{"prompt": "hi", "profile": "clone"})
 }
 
 func TestBridgeSettings(t *testing.T) {

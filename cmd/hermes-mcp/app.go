@@ -74,7 +74,7 @@ func (a *app) wire(ctx context.Context, s *settings) (err error) {
 	a.Feed = events.NewFeed(a.Store, a.logger)
 	a.cleanups = append(a.cleanups, a.Store.Close, a.Feed.Close)
 	a.CLI = hermeshome.CLI{Home: home, Program: cmp.Or(s.hermesBin, s.getenv("HERMES_KANBAN_CLI")), Disabled: s.demo}
-	a.wireGateway(s, home)
+	a.wireGateway(s, home, options)
 	if err := a.wireBoard(s, home); err != nil {
 		return err
 	}
@@ -82,17 +82,23 @@ func (a *app) wire(ctx context.Context, s *settings) (err error) {
 	return nil
 }
 
-func (a *app) wireGateway(s *settings, home hermeshome.Home) {
+func (a *app) wireGateway(s *settings, home hermeshome.Home, options sessionstore.Options) {
+	// A multiplexing gateway keeps every profile's chats in the root's store.
+	root, _ := home.WithProfile(hermeshome.DefaultProfile) // a valid name
+	rootStore := sessionstore.New(root, options)
+	inView := func(ctx context.Context, key string) bool {
+		return a.Store.InView(ctx, key) || a.Gateway.HookHome() != home && rootStore.InView(ctx, key)
+	}
 	a.Gateway, a.Sender, a.ApprovalRules = gatewayclient.Gateway{Home: home}, gatewayclient.NewSender(a.CLI), s.approvalRules
-	a.Approvals = gatewayclient.NewApprovals(a.Gateway, a.Store.InView, func(approval gatewayclient.Approval) {
+	a.Approvals = gatewayclient.NewApprovals(a.Gateway, inView, func(approval gatewayclient.Approval) {
 		a.Feed.Log.Append(a.ApprovalRules.ApprovalEvent(approval))
 	})
-	api := gatewayclient.Settings{Home: home, URL: s.getenv("HERMES_BRIDGE_API_URL"), Key: s.getenv("HERMES_BRIDGE_API_KEY")}
+	api := gatewayclient.Settings{Home: home, URL: s.getenv("HERMES_BRIDGE_API_URL"), Key: s.getenv("HERMES_BRIDGE_API_KEY"), Disabled: s.demo}
 	if !s.demo {
 		api.File, _ = hermeshome.Absolute("~/.config/hermes-mcp-bridge/config.toml") // without a user folder there is none
 	}
 	a.Agent = gatewayclient.NewAgent(api, a.Approvals, func(job gatewayclient.Job) { a.Feed.Log.Append(tools.JobEvent(job)) })
-	a.cleanups = append(a.cleanups, a.Approvals.Close, a.Agent.Close)
+	a.cleanups = append(a.cleanups, rootStore.Close, a.Approvals.Close, a.Agent.Close)
 }
 
 // getenv reads a variable that leads to Hermes, which the demo must not reach.

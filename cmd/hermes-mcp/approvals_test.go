@@ -68,10 +68,18 @@ func TestApprovalGuards(t *testing.T) {
 	gateway.Do(args{"key": chat.Key, "command": strings.Repeat("long ", 10_000)})
 	gateway.Do(args{"key": other.Key, "command": "rm secret"})
 	gateway.Do(args{"key": "run_ofanotherclient", "command": "rm foreign"})
+	gateway.Do(args{"key": chat.Key, "command": "KEY=sk-$(reboot) ls"})
 	s, trusting := serve(t, home.Dir), serve(t, home.Dir, "--allow-always", "--unattended-approvals")
-	open := trusting.ok("permissions_list_open", nil)
-	Equal(t, "choices", open.Get("approvals.#.choices").Raw, `[["allow-once","deny"],["deny"],["allow-once","allow-always","deny"]]`)
-	ids := column(open, "approvals", "id")
+	open := trusting.ok("permissions_list_open", nil).Get("approvals")
+	Equal(t, "open", len(open.Array()), 4)
+	var ids []string
+	for _, c := range [][2]string{
+		{`command=="rm once"`, `["allow-once","deny"]`}, {`note%"*too long*"`, `["deny"]`},
+		{`command=="rm secret"`, `["allow-once","allow-always","deny"]`}, {`command=="KEY=*** ls"`, `["deny"]`},
+	} {
+		Equal(t, c[0], open.Get("#("+c[0]+").choices").Raw, c[1])
+		ids = append(ids, open.Get("#("+c[0]+").id").Str)
+	}
 	Contains(t, s.fails("forbidden", "permissions_respond", args{"id": ids[2], "decision": "allow-always"}), "--allow-always")
 	trusting.fails("forbidden", "permissions_respond", args{"id": ids[0], "decision": "allow-always"})
 	s.fails("forbidden", "permissions_respond", args{"id": ids[1], "decision": "allow-once"})
@@ -79,9 +87,10 @@ func TestApprovalGuards(t *testing.T) {
 
 	for _, flag := range []string{"--deny-chat=slack:*", "--toolsets=agent"} {
 		limited := serve(t, home.Dir, flag)
-		Lacks(t, limited.ok("permissions_list_open", nil).Raw+limited.ok("events_poll", nil).Raw, "secret")
+		Lacks(t, limited.ok("permissions_list_open", nil).Raw+limited.ok("events_poll", nil).Raw, "rm secret")
 		limited.fails("not_found", "permissions_respond", args{"id": ids[2], "decision": "allow-once"})
 	}
+	run(t, command(home.Dir, "companion", "remove"))
 	Equal(t, "anything answered", gateway.Do(nil).Get("ended").Raw, "[]")
 	trusting.ok("permissions_respond", args{"id": ids[2], "decision": "allow-always"})
 	Equal(t, "choice", awaitEnded(t, gateway, 1).Get("ended.0.1").Str, "always")

@@ -322,7 +322,12 @@ func TestRealProfiles(t *testing.T) {
 	}
 	Contains(t, s.ok("hermes_status", nil).Raw, "reachable profiles: default, sales")
 
-	ofSales := l.serve(t, "-p", "sales")
+	_, line := l.folder("job")
+	job := s.ok("hermes_ask", args{"prompt": line, "profile": "sales"}).Get("job_id").Str
+	Equal(t, "after a restart", l.serve(t).ok("hermes_check", args{"job_id": job}).Get("status").Str, "waiting_for_approval")
+	s.ok("hermes_cancel", args{"job_id": job})
+
+	ofSales := l.serve(t, "-p", "sales", "--allow-chat", "telegram:1001")
 	path, line := l.folder("sales")
 	l.telegram("message", args{"text": line, "bot_id": 654321})
 	ofSales.respond(ofSales.await("approval_requested"), "allow-once")

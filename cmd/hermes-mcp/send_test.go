@@ -50,7 +50,7 @@ func TestTargets(t *testing.T) {
 		"telegram:77": "telegram:77", "telegram:#77": "telegram:4", "discord:Work/#general": "discord:12", "discord:900": "discord:900:900",
 		"matrix:lobby": "matrix:!room:example.org", "matrix:!room:example.org:$e": "matrix:!room:example.org:$e",
 		"telegram:Sam": "ambiguous_target telegram:2 telegram:3", "discord:#general": "ambiguous_target discord:11 discord:12",
-		"discord:#dev": "unknown_target discord:13", "telegram:": "unknown_target", "telegram:#": "unknown_target", "--help": "unknown_target",
+		"discord:#dev": "unknown_target discord:13", "telegram:": "unknown_target", "telegram:1001:abc": "unknown_target", "telegram:#": "unknown_target", "--help": "unknown_target",
 		"agent:main:telegram:dm:9": "not_found", "mattermost:#town-square": "companion_unavailable home", "mattermost:777:55": "unknown_target",
 	})
 	scoped := serve(t, home.Dir, "--hermes-bin", cli.Path, "--deny-chat", "telegram:1001,telegram:3,discord:11")
@@ -158,7 +158,17 @@ func TestSendingWithTheCompanion(t *testing.T) {
 	Equal(t, "attempts, and fallbacks", []int{len(gateway.Do(nil).Get("sent").Array()), cli.Runs()}, []int{3, 0})
 	serve(t, home.Dir, "--deny-chat", "telegram:1001").fails("unknown_target", "messages_send", args{"target": "telegram", "message": "x"})
 
+	Equal(t, "a thread that is gone", s.ok("messages_send", args{"target": "telegram:-5:99", "message": "x"}).Get("[target,warnings.#]").Raw, `["telegram:-5",1]`)
+	serve(t, home.Dir, "--allow-chat", "telegram:-5:99").fails("unknown_target", "messages_send", args{"target": "telegram:-5:99", "message": "x"})
+	s.fails("outcome_unknown", "messages_send", args{"target": "telegram:404", "message": strings.Repeat("in parts ", 600)})
+	root := t.TempDir()
+	Contains(t, serve(t, home.Dir, "--media-root", root).fails("outcome_unknown", "messages_send",
+		args{"target": "telegram:2", "message": "x", "attachments": WriteFile(t, filepath.Join(root, "a.txt"), "a")}), "did not take a.txt")
+
 	Equal(t, "a platform that it lacks", s.ok("messages_send", args{"target": "discord:11", "message": "x"}).Get("route").Str, "cli")
 	gateway.Kill()
+	s.fails("outcome_unknown", "messages_send", args{"target": "telegram:408", "message": "x", "idempotency_key": "slow"})
+	keyed["message"] = "MEDIA:/etc/passwd"
+	Equal(t, "a repeat to the home channel", s.ok("messages_send", keyed).Get("replayed").Bool(), true)
 	Equal(t, "with the gateway down", s.ok("messages_send", args{"target": "telegram:2", "message": "x"}).Get("route").Str, "cli")
 }

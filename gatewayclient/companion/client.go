@@ -51,15 +51,17 @@ type Hello struct {
 	Found map[string]bool `json:"found"`
 }
 
-// Request is an approval that Hermes is waiting on. The API server's streams use the same names.
+// Request is an approval that Hermes is waiting on.
 type Request struct {
-	ID             string  `json:"id"`
-	SessionKey     string  `json:"session_key"`
-	Command        string  `json:"command"`
-	Description    string  `json:"description"`
-	AllowPermanent bool    `json:"allow_permanent"`
-	CreatedAt      float64 `json:"created_at"`
-	ExpiresAt      float64 `json:"expires_at"`
+	ID             string `json:"id"`
+	SessionKey     string `json:"session_key"`
+	Command        string `json:"command"`
+	Description    string `json:"description"`
+	AllowPermanent bool   `json:"allow_permanent"`
+	// HidesCode says that redaction took shell syntax out of Command.
+	HidesCode bool    `json:"hides_code"`
+	CreatedAt float64 `json:"created_at"`
+	ExpiresAt float64 `json:"expires_at"`
 }
 
 // Snapshot is the state of a gateway's approvals.
@@ -114,6 +116,8 @@ type Receipt struct {
 	Error     string `json:"error"`
 	Mirrored  bool   `json:"mirrored"`
 	Replayed  bool   `json:"replayed"`
+	// LeftThread says that the thread is gone, and Hermes posted to the chat itself.
+	LeftThread bool `json:"left_thread"`
 }
 
 type envelope struct {

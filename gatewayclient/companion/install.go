@@ -2,6 +2,7 @@ package companion
 
 import (
 	"bytes"
+	"context"
 	"embed"
 	"errors"
 	"io/fs"
@@ -62,13 +63,13 @@ func Install(home hermeshome.Home) (changed bool, err error) {
 	return true, nil
 }
 
-// Remove deletes the hook and its socket, and reports whether the hook was there.
+// Remove deletes the hook, and reports whether it was there. The socket stays while a gateway has the hook loaded.
 func Remove(home hermeshome.Home) (changed bool, err error) {
 	_, err = os.Lstat(Dir(home))
 	changed = !errors.Is(err, fs.ErrNotExist)
-	if err := os.Remove(socketPath(home)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, err
+	if _, err := (Client{home}).Hello(context.Background()); errors.Is(err, ErrAbsent) {
+		_ = os.Remove(socketPath(home))               // if it is there
+		_ = os.Remove(filepath.Dir(socketPath(home))) // unless it holds something else
 	}
-	_ = os.Remove(filepath.Dir(socketPath(home))) // unless it holds something else
 	return changed, os.RemoveAll(Dir(home))
 }

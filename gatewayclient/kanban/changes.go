@@ -91,13 +91,17 @@ func Block(reason string) Change {
 }
 
 // Unblock releases a blocked or scheduled task. REST would also reopen a finished one, or take one from its worker.
-func Unblock(task boardstore.Record) (write, error) {
-	return write{verb: "unblock", operands: []string{task.Text("id")}, success: "Unblocked "}, nil
+func Unblock() Change {
+	return func(task boardstore.Record) (write, error) {
+		return write{verb: "unblock", operands: []string{task.Text("id")}, success: "Unblocked "}, nil
+	}
 }
 
 // Archive puts a task away.
-func Archive(task boardstore.Record) (write, error) {
-	return patch(task, object{"status": "archived"}, "archive", "Archived "), nil
+func Archive() Change {
+	return func(task boardstore.Record) (write, error) {
+		return patch(task, object{"status": "archived"}, "archive", "Archived "), nil
+	}
 }
 
 // Comment adds a comment.

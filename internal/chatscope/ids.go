@@ -48,6 +48,12 @@ func ParseID(platform, reference string) (Chat, bool) {
 	return Chat{Platform: platform, ID: groups[1], ThreadID: groups[2]}, true
 }
 
+// Whole returns the chat without its thread, where Hermes posts if the thread does not exist.
+func (c Chat) Whole() Chat {
+	c.ThreadID = ""
+	return c
+}
+
 // AllowsUnlisted is Allows for a chat that Hermes has not listed, which could
 // be a denied one under another name, such as a handle for its number.
 func (s Scope) AllowsUnlisted(chat Chat) bool {
@@ -55,5 +61,5 @@ func (s Scope) AllowsUnlisted(chat Chat) bool {
 	if s.Restricted() && chat.Platform == "discord" && chat.ThreadID != "" {
 		return false
 	}
-	return s.Allows(chat) && !s.deniesOn(chat.Platform)
+	return s.Allows(chat) && s.Allows(chat.Whole()) && !s.deniesOn(chat.Platform)
 }

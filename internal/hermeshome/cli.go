@@ -52,10 +52,15 @@ func (o Output) JSON() gjson.Result {
 	return gjson.Result{}
 }
 
+// InDemo is the error of whatever needs a real Hermes under --demo.
+func InDemo() error {
+	return problem.New(problem.NotConfigured, "The demo has no Hermes to act on").WithHint("Run without --demo.")
+}
+
 // Find returns the executable's path.
 func (c CLI) Find() (string, error) {
 	if c.Disabled {
-		return "", problem.New(problem.NotConfigured, "The demo has no Hermes to act on").WithHint("Run without --demo.")
+		return "", InDemo()
 	}
 	candidates := []string{c.Program}
 	if c.Program == "" {

@@ -9,11 +9,14 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/tidwall/gjson"
 )
+
+var runCount atomic.Int64
 
 type object = map[string]any
 
@@ -112,7 +115,7 @@ func (s *APIServer) transcript(r *http.Request, _ gjson.Result) (int, any) {
 }
 
 func (s *APIServer) start(_ *http.Request, body gjson.Result) (int, any) {
-	id, prompt, session := fmt.Sprint("run_", len(s.runs)), body.Get("input").Str, body.Get("session_id").Str
+	id, prompt, session := fmt.Sprint("run_", runCount.Add(1)), body.Get("input").Str, body.Get("session_id").Str
 	run := &fakeRun{status: object{"object": "hermes.run", "run_id": id, "status": "running", "session_id": session}, events: make(chan object, 100)}
 	s.runs[id], s.started = run, append(s.started, body.Raw)
 	s.sessions[session] = append(s.sessions[session], object{"role": "user", "content": prompt})

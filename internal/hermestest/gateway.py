@@ -6,6 +6,8 @@ usage: gateway.py HOME [request_id | bare]. A test drives it with one JSON comma
 import asyncio
 import enum
 import json
+import logging
+import re
 import runpy
 import sqlite3
 import sys
@@ -41,9 +43,14 @@ class Adapter:
         error = {"404": "Chat not found", "408": "Timed out"}.get(chat_id)
         await asyncio.sleep(0.02)
         record["sent"].append([chat_id, metadata.get("thread_id"), content, metadata["notify"]])
-        return types.SimpleNamespace(success=not error, error=error, message_id=len(record["sent"]))
+        details = {"thread_fallback": metadata.get("thread_id") == "99"}
+        return types.SimpleNamespace(
+            success=not error, error=error, message_id=len(record["sent"]), raw_response=details
+        )
 
-    send_image_file = send_document = send
+    async def send_document(self, chat_id: str, path: str, metadata: dict[str, Any]) -> Any:
+        logging.getLogger("gateway.platforms.base").warning("[%s] send_document fallback for %s", "fake", path)
+        return await self.send(chat_id, "an apology", metadata)
 
 
 class Store:
@@ -92,6 +99,7 @@ def provide(name: str, **members: Any) -> None:
     vars(sys.modules[name]).update(members)
 
 
+logging.getLogger().addHandler(logging.NullHandler())
 adapter = Adapter()
 home_channel = types.SimpleNamespace(home_channel=types.SimpleNamespace(chat_id=1001, thread_id=None))
 runner = types.SimpleNamespace(
@@ -100,7 +108,7 @@ runner = types.SimpleNamespace(
     config=types.SimpleNamespace(platforms={Platform.TELEGRAM: home_channel}),
 )
 provide("gateway.run", _gateway_runner_ref=lambda: runner)
-provide("agent.redact", redact_sensitive_text=lambda text, force: text.replace("sk-secret", "***"))
+provide("agent.redact", redact_sensitive_text=lambda text, force: re.sub(r"sk-\S+", "***", text))
 provide("hermes_cli.config", load_config_readonly=lambda: {"approvals": {"timeout": 60}})
 provide("tools.approval")
 if FLAVOUR != "bare":

@@ -21,6 +21,7 @@ import socket
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,8 @@ SEND_SECONDS = 45
 WATCHED_SECONDS, UNWATCHED_SECONDS = 0.04, 1.0
 # Hermes waits this long for a chat's prompt to be posted.
 PROMPT_SECONDS = 15
+# No platform that takes Markdown splits a text shorter than this.
+UNSPLIT_CHARACTERS = 1000
 MAX_SOCKET_PATH = 100
 
 Json = dict[str, Any]
@@ -96,6 +99,24 @@ def awaited(entry: Any) -> bool:
     return bool(getattr(getattr(entry.event, "_cond", None), "_waiters", True))
 
 
+@contextlib.contextmanager
+def undelivered_files() -> Iterator[list[Any]]:
+    """Collect the files for which an adapter posts an apology. It calls that success, and only logs it."""
+    paths: list[Any] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if "fallback" in str(record.msg):
+            paths.extend(record.args or ())
+        return True
+
+    adapter_log = logging.getLogger("gateway.platforms.base")
+    adapter_log.addFilter(note)
+    try:
+        yield paths
+    finally:
+        adapter_log.removeFilter(note)
+
+
 class Approvals:
     """Gives Hermes's queued approvals ids, and remembers how they ended."""
 
@@ -137,11 +158,13 @@ class Approvals:
 
     @staticmethod
     def describe(name: str, session_key: str, data: Json) -> Json:
-        now, timeout = time.time(), approval_timeout()
+        now, timeout, command = time.time(), approval_timeout(), str(data.get("command", ""))
+        shown = redact(command)
         return {
             "id": name,
             "session_key": session_key,
-            "command": redact(data.get("command", "")),
+            "command": shown,
+            "hides_code": any(command.count(mark) != shown.count(mark) for mark in ("$(", *"`;|<>\n", "&&")),
             "description": redact(data.get("description", "")),
             "allow_permanent": data.get("allow_permanent") is not False and not data.get("smart_denied"),
             "created_at": now,
@@ -241,17 +264,24 @@ class Sender:
         for file in request.get("files", []):
             parts.append((adapter.send_image_file if file["image"] else adapter.send_document, file["path"]))
 
-        sent: list[Any] = []
+        receipt: Json = {"status": "sent"}
         deadline = time.monotonic() + SEND_SECONDS
         for method, content in parts:
-            sending = asyncio.run_coroutine_threadsafe(method(chat_id, content, metadata=dict(metadata)), self.loop)
-            result = sending.result(deadline - time.monotonic())
-            if not result.success:
-                error = redact(result.error)
-                doubtful = sent or "timed out" in error.lower() or "timeout" in error.lower()
+            with undelivered_files() as undelivered:
+                sending = method(chat_id, content, metadata=dict(metadata))
+                result = asyncio.run_coroutine_threadsafe(sending, self.loop).result(deadline - time.monotonic())
+            if not result.success or content in undelivered:
+                error = redact(
+                    result.error or f"the platform did not take {Path(content).name}, and the chat was told so"
+                )
+                in_part = result.success or "message_id" in receipt or len(text) > UNSPLIT_CHARACTERS
+                doubtful = in_part or "timed out" in error.lower() or "timeout" in error.lower()
                 return {"status": "unknown" if doubtful else "failed", "error": error}
-            sent.append(result.message_id)
-        return {"status": "sent", "message_id": str(sent[0] or ""), "mirrored": self.mirror(request)}
+            receipt.setdefault("message_id", str(result.message_id or ""))
+            details = getattr(result, "raw_response", None)
+            if isinstance(details, dict) and details.get("thread_fallback"):
+                receipt["left_thread"] = True
+        return {**receipt, "mirrored": "left_thread" not in receipt and self.mirror(request)}
 
     @staticmethod
     def mirror(request: Json) -> bool:
