@@ -2,6 +2,7 @@
 package httpserve
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -58,6 +59,17 @@ func Reply(w http.ResponseWriter, status int, body any) {
 	}
 	w.WriteHeader(status)
 	_ = json.NewEncoder(w).Encode(body) // the client may have left
+}
+
+var statuses = map[string]int{
+	problem.InvalidArgument: http.StatusBadRequest, problem.Unauthorized: http.StatusUnauthorized, problem.Forbidden: http.StatusForbidden,
+	problem.NotFound: http.StatusNotFound, problem.IdempotencyConflict: http.StatusConflict, problem.Busy: http.StatusTooManyRequests,
+	problem.OutcomeUnknown: http.StatusGatewayTimeout,
+}
+
+// Fail answers with a problem, under the status that its code calls for.
+func Fail(w http.ResponseWriter, failure *problem.Error) {
+	Reply(w, cmp.Or(statuses[failure.Code], http.StatusBadGateway), failure)
 }
 
 // Digest is what a token is compared by: the time that takes says nothing about the token.
