@@ -20,7 +20,7 @@ import (
 
 var (
 	storeNames = flag.String("stores", "small,usual,large", "the stores to time, from "+strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
-	suites     = flag.String("suites", "reading", "what to time, from reading, gateway, board; all but the first need $"+realhermes.Variable)
+	suites     = flag.String("suites", "reading", "what to time, from reading, http, gateway, board; the last two need $"+realhermes.Variable)
 	mocks      = flag.String("mocks", filepath.Join("..", "shared", "mocks"), "the `folder` of the mock model and Telegram")
 	server     = flag.String("server", "", "the `command` to time (default: this checkout's hermes-mcp serve)")
 	peerFlag   = flag.String("peer", "", "the `command` to compare with (default: $"+realhermes.Variable+" mcp serve)")
@@ -76,6 +76,10 @@ func run() (err error) {
 		switch {
 		case name == "reading":
 			err = benchStores(ours, peer)
+		case name == "http":
+			for store := range strings.SplitSeq(*storeNames, ",") {
+				err = errors.Join(err, benchHTTP(ours, store))
+			}
 		case realhermes.Path() == "":
 			fmt.Printf("\nSkipping %s: set %s.\n", name, realhermes.Variable)
 		case name == "gateway":

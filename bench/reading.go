@@ -29,7 +29,11 @@ type trial struct {
 	contender *contender
 	shape     shape
 	home      string
-	client    *stdioclient.Client
+	client    interface {
+		Call(tool string, arguments args) stdioclient.Reply
+	}
+	stdio *stdioclient.Client
+	pid   int
 	// extended is true for a server that has our additional tools.
 	extended bool
 	// The busiest chats' current sessions, and an id in each.
@@ -60,7 +64,7 @@ func (t *trial) serve(steps ...func()) {
 		return
 	}
 	defer client.Close()
-	t.client = client
+	t.client, t.stdio, t.pid = client, client, client.Cmd.Process.Pid
 	for _, step := range steps {
 		if t.err == nil {
 			step()
@@ -106,7 +110,7 @@ func (t *trial) timeStarts() {
 }
 
 func (t *trial) timeReads() {
-	t.extended = strings.Contains((<-t.client.Request("tools/list", args{})).Line, `"messages_search"`)
+	t.extended = t.extended || strings.Contains((<-t.stdio.Request("tools/list", args{})).Line, `"messages_search"`)
 	for range rounds * t.chats() {
 		t.list("conversations_list")
 	}
@@ -180,7 +184,7 @@ func (t *trial) timeAfterWrites() {
 }
 
 func (t *trial) notePeakMemory(row string) {
-	if peak, err := stdioclient.PeakMemory(t.client.Cmd.Process.Pid); err == nil {
+	if peak, err := stdioclient.PeakMemory(t.pid); err == nil {
 		t.add(row, float64(peak)/1e6)
 	}
 }
@@ -207,7 +211,7 @@ func (t *trial) timeEvents(journalMode, name string) {
 		time.Sleep(*idle)
 		var cursor int64
 		for i := 0; i < commits && (t.missed[row] < 3 || len(t.values[row]) > 0); i++ {
-			wait := t.client.Go("events_wait", args{"after_cursor": cursor, "timeout_ms": eventPatience.Milliseconds()})
+			wait := t.stdio.Go("events_wait", args{"after_cursor": cursor, "timeout_ms": eventPatience.Milliseconds()})
 			time.Sleep(time.Duration(300+rand.IntN(200)) * time.Millisecond)
 			text := t.write(home, i%t.chats())
 			committed := time.Now()

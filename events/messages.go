@@ -22,6 +22,8 @@ type MessageDetail struct {
 	Attachments int    `json:"attachments,omitempty"`
 	Truncated   bool   `json:"truncated,omitempty"`
 	Length      int    `json:"length,omitempty"`
+	// Author and Target are those of sessionstore.Message.
+	Author, Target string `json:"-"`
 }
 
 // maxReplays is how many readers can catch up at once without starting over.
@@ -148,7 +150,7 @@ func stretchOf(batch sessionstore.Batch) Stretch {
 		detail := &MessageDetail{
 			Role: message.Role, Content: message.Text, MessageID: sessionstore.FormatID(message.ID),
 			Timestamp: strconv.FormatFloat(message.Timestamp, 'f', -1, 64),
-			Sender:    message.Sender, Attachments: message.Attachments,
+			Sender:    message.Sender, Attachments: message.Attachments, Author: message.Author, Target: message.Target,
 		}
 		if !strings.Contains(detail.Timestamp, ".") {
 			detail.Timestamp += ".0"

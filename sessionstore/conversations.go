@@ -20,6 +20,7 @@ type Conversation struct {
 	SessionID string
 	Chat      chatscope.Chat
 	ChatType  string
+	UserID    string
 	// The names are nil where Hermes recorded none.
 	DisplayName, ChatName, UserName *string
 	// The times are ISO 8601 in local time, as Hermes writes them.
@@ -190,7 +191,7 @@ func (c *conversation) matches(platform string, activeSince time.Time) bool {
 func (c *conversation) describe() Conversation {
 	route := c.route
 	described := Conversation{
-		Key: c.key, SessionID: route.sessionID, Chat: route.chat, ChatType: route.chatType,
+		Key: c.key, SessionID: route.sessionID, Chat: route.chat, ChatType: route.chatType, UserID: route.userID,
 		DisplayName: route.displayName, ChatName: route.chatName, UserName: route.userName,
 		CreatedAt: route.createdAt, UpdatedAt: route.updatedAt,
 		InputTokens: route.inputTokens, OutputTokens: route.outputTokens, TotalTokens: route.totalTokens,

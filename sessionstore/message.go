@@ -1,6 +1,7 @@
 package sessionstore
 
 import (
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
@@ -21,6 +22,10 @@ type Message struct {
 	// thread it comes from a prefix in the text, which can be imitated.
 	Sender      string
 	Attachments int
+	// Author is platform:user_id if Hermes's routing proves who typed the message.
+	Author string
+	// Target is where a reply goes; it is set along with Author.
+	Target string
 }
 
 // message presents a row with the given text, cut to limit code points.
@@ -30,18 +35,39 @@ func (c *conversation) message(r *row, text string, limit int) Message {
 	if truncated {
 		clipped = strings.Clone(clipped) // let go of the rest
 	}
-	return Message{
+	message := Message{
 		ID: r.id, SessionKey: c.key, SessionID: r.sessionID, Role: r.role,
 		Text: clipped, Length: utf8.RuneCountInString(text), Truncated: truncated,
 		Timestamp:   float64(r.stamp),
 		Sender:      strings.Clone(c.sender(r, text)),
 		Attachments: len(findAttachments(r.content, text)),
 	}
+	if c.personal() && typedByAPerson(r, text) && !r.is(rowObserved) {
+		message.Author, message.Target = c.route.chat.Platform+":"+c.route.userID, c.route.chat.Target()
+	}
+	return message
+}
+
+// personal reports whether only the routing entry's user speaks in the conversation.
+func (c *conversation) personal() bool {
+	route := c.route
+	if route.chatType == "dm" {
+		// Hermes calls Slack's group DMs direct too.
+		return route.userID != "" && (route.chat.Platform != "slack" || strings.HasPrefix(route.chat.ID, "D"))
+	}
+	return route.userID != "" && !c.shared() &&
+		(strings.HasSuffix(c.key, ":"+route.userID) || strings.HasSuffix(c.key+"@s.whatsapp.net", ":"+route.userID))
+}
+
+func typedByAPerson(r *row, text string) bool {
+	return r.role == RoleUser && !r.is(rowBookkeeping) &&
+		!slices.ContainsFunc(machinePrefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
 // machinePrefixes open user rows that no person typed.
 var machinePrefixes = []string{
 	"[System note:", "[System:", "[IMPORTANT:", "[Cron delivery:", "[ASYNC DELEGATION", "[Continuing toward",
+	"[kanban] Task ", "[Session was just handed off", "[USER INITIATED SKILLS RELOAD",
 	"Continue from the compressed conversation context above.",
 }
 
@@ -50,13 +76,8 @@ var machinePrefixes = []string{
 var senderPrefix = lazyRegexp(`(?:\A|\n\n)\[([^\[\]|\n:]{1,80}?)(?: ?\|[^\]\n]*)?\](?: |\n[^\n\[])`)
 
 func (c *conversation) sender(r *row, text string) string {
-	if r.role != RoleUser || r.is(rowBookkeeping) {
+	if !typedByAPerson(r, text) {
 		return ""
-	}
-	for _, prefix := range machinePrefixes {
-		if strings.HasPrefix(text, prefix) {
-			return ""
-		}
 	}
 	if !c.shared() && !r.is(rowObserved) {
 		return deref(c.route.userName)

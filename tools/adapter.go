@@ -5,10 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"log/slog"
 	"runtime/debug"
 	"sync"
 	"time"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/access"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 )
@@ -46,22 +48,30 @@ type illustrated interface {
 }
 
 // Call runs a tool. Every failure of the tool is in the Result; the error is
-// only for a name that the registry does not offer.
+// only for a name that the registry offers to nobody.
 func (r *Registry) Call(ctx context.Context, name string, arguments json.RawMessage) (Result, error) {
-	tool, err := r.lookup(name)
-	if err != nil {
-		r.logger.Debug("call refused", "tool", sessionstore.Clip(name, quotedLength), "outcome", "unknown_tool")
-		return Result{}, err
+	started, outcome, caller := time.Now(), "ok", access.From(ctx)
+	tool, err := r.lookup(ctx, name)
+	var result Result
+	refused := err != nil
+	if !refused {
+		result, err = r.run(ctx, tool, arguments)
 	}
-	started, outcome := time.Now(), "ok"
-	result, err := r.run(ctx, tool, arguments)
 	if err != nil {
 		failure := describeFailure(err)
 		text, _ := Encode(failure) // strings always encode
 		result, outcome = Result{Text: text, IsError: true}, failure.Code
 	}
+	level := slog.LevelDebug
+	if caller.Remote() && (refused || tool.Effect.Writes) {
+		level = slog.LevelInfo
+	}
 	// Arguments and errors can quote chat text, so neither is logged.
-	r.logger.Debug("call", "tool", name, "outcome", outcome, "took", time.Since(started), "bytes", len(result.Text))
+	r.logger.Log(ctx, level, "call", "tool", sessionstore.Clip(name, quotedLength), "outcome", outcome,
+		"took", time.Since(started), "bytes", len(result.Text), "caller", caller.ID, "profile", caller.Profile)
+	if refused && outcome != problem.Forbidden {
+		return Result{}, err
+	}
 	return result, nil
 }
 

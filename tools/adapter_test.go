@@ -79,7 +79,7 @@ func TestWithheldToolIsNeitherListedNorCallable(t *testing.T) {
 		"--toolsets":  {Toolsets: []Toolset{"another"}},
 	} {
 		registry := testRegistry(selection)
-		for _, definition := range registry.Definitions() {
+		for _, definition := range registry.Definitions(t.Context()) {
 			Equal(t, definition.Name+" is read-only", definition.Annotations.ReadOnlyHint, true)
 		}
 		_, err := registry.Call(t.Context(), "write", []byte(`{"id":1}`))

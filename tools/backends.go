@@ -10,6 +10,7 @@ import (
 	"github.com/hermes-mcp/hermes-mcp/events"
 	"github.com/hermes-mcp/hermes-mcp/gatewayclient"
 	"github.com/hermes-mcp/hermes-mcp/gatewayclient/kanban"
+	"github.com/hermes-mcp/hermes-mcp/internal/access"
 	"github.com/hermes-mcp/hermes-mcp/internal/boardspec"
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
@@ -44,8 +45,8 @@ type Backends struct {
 }
 
 // offers reports whether any of the toolsets is open to the caller.
-func (b Backends) offers(_ context.Context, sets ...Toolset) bool {
-	return slices.ContainsFunc(sets, func(set Toolset) bool { return slices.Contains(b.Toolsets, set) })
+func (b Backends) offers(ctx context.Context, sets ...Toolset) bool {
+	return Selection{Toolsets: b.Toolsets}.includes(Tool{Toolsets: sets}, access.From(ctx))
 }
 
 // Follow starts the sources of the enabled toolsets' events, if they are not running yet.
@@ -82,6 +83,6 @@ func (b Backends) Sync(ctx context.Context, types ...events.Type) error {
 
 // cursorNow returns the cursor from which the effects of an action about to be taken will show.
 func (b Backends) cursorNow(ctx context.Context) int64 {
-	_ = b.Sync(ctx, EventTypes(b.Toolsets)...) // an earlier cursor serves too
+	_ = b.Sync(ctx, b.EventTypes(ctx)...) // an earlier cursor serves too
 	return b.Feed.Log.Now()
 }

@@ -118,6 +118,7 @@ type conversationDetail struct {
 	conversationHeader
 	ChatID       string  `json:"chat_id"`
 	ThreadID     *string `json:"thread_id"`
+	UserID       string  `json:"user_id,omitempty"`
 	CreatedAt    string  `json:"created_at"`
 	InputTokens  int64   `json:"input_tokens"`
 	OutputTokens int64   `json:"output_tokens"`
@@ -130,7 +131,7 @@ func (h conversationHandlers) get(ctx context.Context, in inConversation) (*conv
 		return nil, err
 	}
 	detail := &conversationDetail{
-		conversationHeader: headerOf(&c), ChatID: c.Chat.ID, CreatedAt: c.CreatedAt,
+		conversationHeader: headerOf(&c), ChatID: c.Chat.ID, UserID: c.UserID, CreatedAt: c.CreatedAt,
 		InputTokens: c.InputTokens, OutputTokens: c.OutputTokens, TotalTokens: c.TotalTokens,
 	}
 	if c.Chat.ThreadID != "" {

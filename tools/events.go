@@ -15,19 +15,16 @@ import (
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 )
 
-type eventHandlers struct {
-	Backends
-	types []events.Type
-}
+type eventHandlers struct{ Backends }
 
 func eventTools(backends Backends) []Tool {
-	h := eventHandlers{backends, EventTypes(backends.Toolsets)}
+	h := eventHandlers{backends}
 	offeredWith := []Toolset{Messaging, Agent, Board}
 	return []Tool{
 		define(Tool{
 			Name: "events_poll", Title: "Poll for events", Toolsets: offeredWith, Effect: reads,
 			Description: "Return the events after a cursor, in order, without waiting. Pass next_cursor back as " +
-				"after_cursor: each message then arrives once, even across restarts. Types: " + h.typeNames() + ".",
+				"after_cursor: each message then arrives once, even across restarts. Types: " + typeNames(h.EventTypes(context.Background())) + ".",
 		}, h.poll),
 		define(Tool{
 			Name: "events_wait", Title: "Wait for an event", Toolsets: offeredWith, Effect: reads,
@@ -37,9 +34,9 @@ func eventTools(backends Backends) []Tool {
 	}
 }
 
-func (h eventHandlers) typeNames() string {
-	names := make([]string, len(h.types))
-	for i, t := range h.types {
+func typeNames(types []events.Type) string {
+	names := make([]string, len(types))
+	for i, t := range types {
 		names[i] = string(t)
 	}
 	return strings.Join(names, ", ")
@@ -57,18 +54,21 @@ type eventSelection struct {
 // query brings the log up to date and turns the arguments into a query of it.
 // unreadable says why some events cannot arrive now.
 func (h eventHandlers) query(ctx context.Context, in eventSelection) (query events.Query, unreadable, err error) {
-	query.After = in.AfterCursor
+	offered := h.EventTypes(ctx)
+	if query.After = in.AfterCursor; len(offered) == 0 {
+		return query, nil, problem.New(problem.Forbidden, "This profile gets no events").WithHint("It needs a tool that shows them, such as messages_read or hb_list_tasks.")
+	}
 	for name := range strings.FieldsFuncSeq(strings.Join(in.Types, ","), func(r rune) bool { return r == ',' || r == ' ' }) {
 		t := events.Type(strings.ToLower(name))
-		if !slices.Contains(h.types, t) {
+		if !slices.Contains(offered, t) {
 			return query, nil, problem.New(problem.InvalidArgument, "Unknown event type %q", sessionstore.Clip(name, quotedLength)).
-				WithHint("This server's types are: %s.", h.typeNames())
+				WithHint("Your types are: %s.", typeNames(offered))
 		}
 		query.Types = append(query.Types, t)
 	}
 	board, taskID := strings.ToLower(strings.TrimSpace(in.Board)), strings.TrimSpace(in.TaskID)
 	if len(query.Types) == 0 {
-		if query.Types = h.types; board+taskID != "" && slices.Contains(h.types, events.Task) {
+		if query.Types = offered; board+taskID != "" && slices.Contains(offered, events.Task) {
 			query.Types = []events.Type{events.Task}
 		}
 	}

@@ -16,7 +16,7 @@ func registryOf(t *testing.T, names ...string) *Registry {
 
 func TestSchemaSnapshots(t *testing.T) {
 	for _, name := range ToolsetNames(false) {
-		definitions, err := json.MarshalIndent(registryOf(t, name).Definitions(), "", "  ")
+		definitions, err := json.MarshalIndent(registryOf(t, name).Definitions(t.Context()), "", "  ")
 		Must(t, err)
 		Snapshot(t, string(definitions)+"\n", "testdata", "tools", name+".json")
 	}
@@ -28,7 +28,7 @@ func TestReferenceIsCurrent(t *testing.T) {
 
 func TestDefaultSurfaceFitsClients(t *testing.T) {
 	registry := registryOf(t, ToolsetNames(true)...)
-	listed, err := Encode(registry.Definitions())
+	listed, err := Encode(registry.Definitions(t.Context()))
 	Must(t, err)
 	if len(listed) >= 24_000 || len(registry.Instructions()) > 2000 {
 		t.Errorf("tools/list has %d bytes and the instructions %d", len(listed), len(registry.Instructions()))

@@ -1,10 +1,12 @@
 package tools
 
 import (
+	"context"
 	"slices"
 	"strings"
 
 	"github.com/hermes-mcp/hermes-mcp/events"
+	"github.com/hermes-mcp/hermes-mcp/internal/access"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
@@ -27,10 +29,9 @@ const generalInstructions = "Tools for the user's Hermes Agent. " +
 var toolsets = []struct {
 	name         Toolset
 	byDefault    bool
-	events       []events.Type
 	instructions string
 }{{
-	name: Messaging, byDefault: true, events: []events.Type{events.Message, approvalRequested, approvalResolved},
+	name: Messaging, byDefault: true,
 	instructions: "Chats (Telegram, Discord, Slack and more) are readable even while Hermes is down. " +
 		"conversations_list gives session keys; messages_read pages through one chat's whole history; " +
 		"messages_search finds words in all chats or, with only since, catches up on them. " +
@@ -40,10 +41,10 @@ var toolsets = []struct {
 		"Cursors survive restarts. A gap means events may have been lost: re-read what matters. " +
 		"An approval_requested event is a dangerous command that Hermes holds until permissions_respond or a person answers.",
 }, {
-	name: Agent, byDefault: true, events: []events.Type{approvalRequested, approvalResolved, jobEnded},
+	name: Agent, byDefault: true,
 	instructions: "hermes_ask has the agent itself do something, outside any chat. A job event says when a long one ends.",
 }, {
-	name: Board, byDefault: true, events: []events.Type{events.Task},
+	name: Board, byDefault: true,
 	instructions: "The hb_ tools are the kanban board, whose tasks Hermes profiles work on. A write returns the task and a cursor: " +
 		"pass that to events_wait with task_id until the status is done or blocked, then read latest_summary with hb_show_task.",
 }, {
@@ -69,13 +70,23 @@ func All(backends Backends) []Tool {
 	)
 }
 
-// EventTypes returns the event types that the toolsets carry.
-func EventTypes(enabled []Toolset) (types []events.Type) {
-	for _, set := range toolsets {
-		for _, t := range set.events {
-			if slices.Contains(enabled, set.name) && !slices.Contains(types, t) {
-				types = append(types, t)
-			}
+// eventSources names, for each type of event, a tool that shows as much. Whoever is offered it gets the events.
+var eventSources = []struct {
+	events.Type
+	Tool
+}{
+	{events.Message, Tool{Name: "messages_read", Toolsets: []Toolset{Messaging}}},
+	{approvalRequested, Tool{Name: "permissions_list_open", Toolsets: []Toolset{Messaging, Agent}}},
+	{approvalResolved, Tool{Name: "permissions_list_open", Toolsets: []Toolset{Messaging, Agent}}},
+	{jobEnded, Tool{Name: "hermes_check", Toolsets: []Toolset{Agent}}},
+	{events.Task, Tool{Name: "hb_list_tasks", Toolsets: []Toolset{Board}}},
+}
+
+// EventTypes returns the types of event that the caller gets.
+func (b Backends) EventTypes(ctx context.Context) (types []events.Type) {
+	for _, source := range eventSources {
+		if (Selection{Toolsets: b.Toolsets}).offers(source.Tool, access.From(ctx)) {
+			types = append(types, source.Type)
 		}
 	}
 	return types

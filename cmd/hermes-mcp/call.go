@@ -18,7 +18,7 @@ func callCommand(s *settings) *cobra.Command {
 		Example: "  hermes-mcp call conversations_list limit=5\n  hermes-mcp call messages_search query='spare key' since=30d",
 		RunE: withApp(s, func(cmd *cobra.Command, a *app, args []string) error {
 			if len(args) == 0 {
-				for _, tool := range a.registry.Tools() {
+				for _, tool := range a.registry.Tools(cmd.Context()) {
 					summary, _, _ := strings.Cut(cmp.Or(tool.Title, tool.Description), ". ")
 					fmt.Fprintf(cmd.OutOrStdout(), "%-22s %s\n", tool.Name, strings.TrimSuffix(summary, "."))
 				}

@@ -115,15 +115,17 @@ func (s *settings) launch(flags *pflag.FlagSet) (launch, error) {
 	for _, root := range options.MediaRoots {
 		l.Args = append(l.Args, "--media-root", root)
 	}
-	for _, root := range s.workspaceRoots {
-		absolute, err := hermeshome.Absolute(root)
-		if err != nil {
-			return launch{}, err
+	for flag, paths := range map[string][]string{"--workspace-root": s.workspaceRoots, "--env-file": {s.envFile}} {
+		for _, path := range paths {
+			if absolute, err := hermeshome.Absolute(path); err != nil {
+				return launch{}, err
+			} else if path != "" {
+				l.Args = append(l.Args, flag, absolute)
+			}
 		}
-		l.Args = append(l.Args, "--workspace-root", absolute)
 	}
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed || slices.Contains([]string{"home", "profile", "hermes-bin", "media-root", "workspace-root"}, flag.Name) {
+		if !flag.Changed || slices.Contains([]string{"home", "profile", "hermes-bin", "media-root", "workspace-root", "env-file"}, flag.Name) {
 			return
 		}
 		value := flag.Value.String()

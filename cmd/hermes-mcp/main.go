@@ -45,7 +45,7 @@ func newRootCommand() *cobra.Command {
 		Version:           currentVersion(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return applyEnvironment(cmd.Flags()) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return settings.loadEnvironment(cmd.Flags()) },
 	}
 	// No cobra template is set: text/template would keep every method in the
 	// binary, and so in memory.
@@ -54,7 +54,7 @@ func newRootCommand() *cobra.Command {
 	})
 	settings.register(root.PersistentFlags())
 	root.AddCommand(
-		serveCommand(settings), callCommand(settings), tailCommand(settings),
+		serveCommand(settings), startCommand(settings), callCommand(settings), tailCommand(settings),
 		doctorCommand(settings), configCommand(settings), companionCommand(settings), backendCommand(settings), versionCommand(),
 	)
 	return root

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -8,17 +9,18 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/tools"
 )
 
 // settings are the flags that every command shares.
 type settings struct {
-	home, profile, hermesBin   string
-	approvalRules              tools.ApprovalRules
-	toolsets                   []string
-	allowChats, denyChats      []string
-	mediaRoots, workspaceRoots []string
-	readOnly, verbose, demo    bool
+	home, profile, hermesBin, envFile string
+	approvalRules                     tools.ApprovalRules
+	toolsets                          []string
+	allowChats, denyChats             []string
+	mediaRoots, workspaceRoots        []string
+	readOnly, verbose, demo           bool
 }
 
 func (s *settings) register(flags *pflag.FlagSet) {
@@ -34,8 +36,33 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&s.denyChats, "deny-chat", nil, "hide chats that match this `glob`, even if allowed (repeatable)")
 	flags.StringArrayVar(&s.mediaRoots, "media-root", nil, "show images from, and send files from, this `folder` (repeatable)")
 	flags.StringArrayVar(&s.workspaceRoots, "workspace-root", nil, "also let board tasks work below this `folder` (repeatable)")
+	flags.StringVar(&s.envFile, "env-file", "", "read variables from this `file` of NAME=value lines")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "explain each call and each wake-up on stderr")
 	flags.BoolVar(&s.demo, "demo", false, "use a temporary sample home in place of Hermes")
+}
+
+// loadEnvironment sets the variables of --env-file that are not set already, then applies them all.
+func (s *settings) loadEnvironment(flags *pflag.FlagSet) error {
+	s.envFile = cmp.Or(s.envFile, os.Getenv("HERMES_MCP_ENV_FILE"))
+	file, err := s.readEnvFile()
+	for name, value := range file {
+		if os.Getenv(name) == "" {
+			err = errors.Join(err, os.Setenv(name, value))
+		}
+	}
+	return cmp.Or(err, applyEnvironment(flags))
+}
+
+// readEnvFile returns the variables of --env-file.
+func (s *settings) readEnvFile() (map[string]string, error) {
+	if s.envFile == "" {
+		return nil, nil
+	}
+	text, err := hermeshome.ReadText(s.envFile)
+	if err != nil {
+		return nil, fmt.Errorf("--env-file: %w", err)
+	}
+	return hermeshome.ParseEnv(s.envFile, text)
 }
 
 // applyEnvironment gives each flag that was not passed the value of its variable.
@@ -43,7 +70,7 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "HERMES_MCP_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := strings.TrimSpace(os.Getenv(name))
-		if flag.Changed || value == "" || flag.Name == "help" || flag.Name == "version" {
+		if flag.Changed || value == "" || flag.Name == "env-file" || flag.Name == "help" || flag.Name == "version" {
 			return
 		}
 		values := []string{value}

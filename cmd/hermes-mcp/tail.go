@@ -29,7 +29,7 @@ func tailCommand(s *settings) *cobra.Command {
 			ctx := cmd.Context()
 			a.beginFollowing(ctx)
 			fmt.Fprintf(cmd.ErrOrStderr(), "Following %s. Press Ctrl-C to stop.\n", printable(a.Store.Home().Dir))
-			query := events.Query{After: after, Types: tools.EventTypes(a.Toolsets), Match: a.Visible(ctx), Limit: tailPageSize}
+			query := events.Query{After: after, Types: a.EventTypes(ctx), Match: a.Visible(ctx), Limit: tailPageSize}
 			for {
 				page, err := a.Feed.Log.Wait(ctx, query, time.Hour)
 				if errors.Is(err, context.Canceled) {

@@ -16,12 +16,6 @@ const (
 	maxWrites = 8
 )
 
-var statuses = map[string]int{
-	problem.InvalidArgument: http.StatusBadRequest, problem.Unauthorized: http.StatusUnauthorized, problem.Forbidden: http.StatusForbidden,
-	problem.NotFound: http.StatusNotFound, problem.IdempotencyConflict: http.StatusConflict, problem.Busy: http.StatusTooManyRequests,
-	problem.OutcomeUnknown: http.StatusGatewayTimeout,
-}
-
 // AgentList is the answer of GET /v1/agents.
 type AgentList struct {
 	Board  string  `json:"board"`
@@ -54,17 +48,16 @@ func Backend(guard Guard, token string, logger *slog.Logger) http.Handler {
 			if r.Body = http.MaxBytesReader(w, r.Body, maxRequestBytes); err == nil {
 				answer, err = handle(r, r.URL.Query().Get("board"))
 			}
-			status, outcome := http.StatusOK, "ok"
+			outcome := "ok"
 			if err != nil {
-				failure := problem.From(err)
-				if answer, outcome, status = failure, failure.Code, statuses[failure.Code]; status == 0 {
-					status = http.StatusBadGateway
-				}
+				outcome = problem.From(err).Code
+				httpserve.Fail(w, problem.From(err))
+			} else {
+				httpserve.Reply(w, http.StatusOK, answer)
 			}
 			if err != nil || r.Method == http.MethodPost {
 				logger.Info("request", "route", pattern, "from", r.RemoteAddr, "outcome", outcome)
 			}
-			httpserve.Reply(w, status, answer)
 		})
 	}
 	route("GET /v1/agents", func(r *http.Request, board string) (any, error) {

@@ -14,26 +14,43 @@ import (
 // progressInterval keeps a client from giving up on a long call.
 const progressInterval = 10 * time.Second
 
-// newServer returns an MCP server whose calls all end when calls does.
+// lifetimes end the calls that only read, and those that write.
+type lifetimes struct{ reads, writes context.Context }
+
+// newServer returns an MCP server, with options that adjust may change.
 //
 // The registry answers tools/list and tools/call itself. Registering each tool
 // with the SDK would cost most of our start-up, and would be a second list.
-func newServer(calls context.Context, registry *tools.Registry, version string) *mcp.Server {
-	server := mcp.NewServer(&mcp.Implementation{Name: "hermes-mcp", Title: "Hermes Agent", Version: version}, &mcp.ServerOptions{
+func newServer(life lifetimes, registry *tools.Registry, version string, adjust func(*mcp.ServerOptions)) *mcp.Server {
+	options := &mcp.ServerOptions{
 		Instructions: registry.Instructions(),
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
-	})
+		// Each caller has a list of its own.
+		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
+	}
+	if adjust != nil {
+		adjust(options)
+	}
+	server := mcp.NewServer(&mcp.Implementation{Name: "hermes-mcp", Title: "Hermes Agent", Version: version}, options)
 	server.AddReceivingMiddleware(func(next mcp.MethodHandler) mcp.MethodHandler {
 		return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
 			if call, ok := request.(*mcp.CallToolRequest); ok {
 				ctx, cancel := context.WithCancel(ctx)
 				defer cancel()
-				defer context.AfterFunc(calls, cancel)()
+				until := life.reads
+				if registry.Writes(call.Params.Name) {
+					until = life.writes
+				}
+				defer context.AfterFunc(until, cancel)()
+				// The SDK lets a call over HTTP outlive its client.
+				if a, overHTTP := ctx.Value(admissionKey{}).(*admission); overHTTP {
+					defer context.AfterFunc(a.ctx, cancel)()
+				}
 				return callTool(ctx, registry, call)
 			}
 			result, err := next(ctx, method, request)
 			if list, ok := result.(*mcp.ListToolsResult); ok && err == nil {
-				list.Tools = registry.Definitions()
+				list.Tools = registry.Definitions(ctx)
 			}
 			return result, err
 		}

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/hermes-mcp/hermes-mcp/tools"
 )
 
@@ -17,15 +19,29 @@ const (
 	replyTime = 150 * time.Millisecond
 )
 
-// ServeStdio serves one client on a pair of streams. It returns within a
-// second of the input ending or ctx being cancelled, even during a wait.
-func ServeStdio(ctx context.Context, registry *tools.Registry, version string, in io.Reader, out io.Writer, logger *slog.Logger) error {
+// Stdio serves one client on a pair of streams.
+type Stdio struct {
+	Registry *tools.Registry
+	Version  string
+	In       io.Reader
+	Out      io.Writer
+	Logger   *slog.Logger
+	// Pushes, if set, makes the server a Claude Code channel.
+	Pushes Pushes
+}
+
+// Serve returns within a second of the input ending or ctx being cancelled, even during a wait.
+func (s Stdio) Serve(ctx context.Context) error {
 	calls, cancelCalls := context.WithCancel(ctx)
 	defer cancelCalls()
-	conn := newLineConn(in, out, logger)
+	conn, logger := newLineConn(s.In, s.Out, s.Logger), s.Logger
 	defer conn.Close()
+	var adjust func(*mcp.ServerOptions)
+	if s.Pushes != nil {
+		adjust = asChannel(calls, conn, s.Pushes)
+	}
 	// The session must outlive ctx, to carry the last replies.
-	if _, err := newServer(calls, registry, version).Connect(context.WithoutCancel(ctx), conn, nil); err != nil {
+	if _, err := newServer(lifetimes{calls, calls}, s.Registry, s.Version, adjust).Connect(context.WithoutCancel(ctx), conn, nil); err != nil {
 		return err
 	}
 
