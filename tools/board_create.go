@@ -61,6 +61,9 @@ func (h boardHandlers) create(ctx context.Context, slug string, task kanban.NewT
 	if task.WorkspaceKind, task.WorkspacePath, err = h.Workspaces.Parse(o.Workspace); err != nil {
 		return nil, err
 	}
+	if strings.EqualFold(strings.TrimSpace(o.Assignee), "none") { // as in hb_assign_task
+		o.Assignee = ""
+	}
 	task.Assignee, task.Parents, task.Tenant, task.Priority = o.Assignee, o.Parents, o.Tenant, o.Priority
 	task.Triage, task.MaxRuntime, task.Skills = o.Triage, o.MaxRuntime.Duration, o.Skills
 
@@ -75,6 +78,9 @@ func (h boardHandlers) create(ctx context.Context, slug string, task kanban.NewT
 		result["reused"] = true
 	} else if utf8.RuneCountInString(task.Body) > boardspec.WorkerView {
 		notes = append(notes, "A worker is shown only the first 8192 characters of the body.")
+	}
+	if !created.Reused && o.Workspace == "scratch" && result["workspace_kind"] == "worktree" {
+		notes = append(notes, "The board belongs to a project, so Hermes gave the task a worktree of it.")
 	}
 	if result["status"] == "ready" && result["assignee"] != nil && !h.Gateway.Running() {
 		notes = append(notes, "No gateway is running, so it waits for one, or for hb_dispatch_tasks.")
@@ -122,5 +128,9 @@ func (h boardHandlers) importSpec(ctx context.Context, in importArguments) (reco
 	if err != nil {
 		return nil, err
 	}
-	return h.create(ctx, plan.Board, kanban.NewTask{Title: plan.Title, Key: plan.Key, Commit: plan.Commit}, plan.Fence+"\n\n"+in.fence(""), in.taskOptions)
+	task, err := h.create(ctx, plan.Board, kanban.NewTask{Title: plan.Title, Key: plan.Key, Commit: plan.Commit}, plan.Fence+"\n\n"+in.fence(""), in.taskOptions)
+	if err == nil && task["reused"] != nil {
+		err = plan.Conflict(task.Text("id"), task.Text("body"))
+	}
+	return task, err
 }

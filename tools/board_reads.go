@@ -73,8 +73,11 @@ func (h boardHandlers) tasks(ctx context.Context, in taskFilters) (*recordList, 
 	query := boardstore.TaskQuery{
 		Status: normal(in.Status), Assignee: normal(in.Assignee), Tenant: in.Tenant, WithArchived: in.Archived, Offset: in.Offset, Limit: in.Limit + 1,
 	}
+	if in.Mine && query.Assignee != "" {
+		return nil, problem.New(problem.InvalidArgument, "Both mine and assignee are set").WithHint("Pass one of them.")
+	}
 	if in.Mine {
-		query.Assignee = cmp.Or(query.Assignee, access.From(ctx).Profile, h.CLI.Home.Profile)
+		query.Assignee = cmp.Or(access.From(ctx).Profile, h.CLI.Home.Profile)
 	}
 	tasks, err := board.Tasks(ctx, query)
 	if err != nil {

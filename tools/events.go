@@ -78,10 +78,18 @@ func (h eventHandlers) query(ctx context.Context, in eventSelection) (query even
 		return (in.SessionKey == "" || event.SessionKey == in.SessionKey) &&
 			(board == "" || change.Board == board) && (taskID == "" || change.TaskID == taskID) && visible(event)
 	}
-	if unreadable = cmp.Or(h.Sync(ctx, query.Types...), h.approvalsUnseen(ctx, in, query)); in.FromNow {
+	if unreadable = cmp.Or(h.Sync(ctx, query.Types...), h.approvalsUnseen(ctx, in, query), h.boardMissing(in, query)); in.FromNow {
 		query.After = h.Feed.Log.Now()
 	}
 	return query, unreadable, ctx.Err()
+}
+
+// boardMissing is only a warning, since the board may yet be made.
+func (h eventHandlers) boardMissing(in eventSelection, query events.Query) (err error) {
+	if in.Board != "" && slices.Contains(query.Types, events.Task) {
+		_, err = h.Boards.Store.Board(in.Board)
+	}
+	return err
 }
 
 // Visible returns the test of which events are the caller's business.
@@ -213,7 +221,7 @@ func (h eventHandlers) wait(ctx context.Context, in waitArguments) (*awaitedEven
 		awaited.Reason = "gap"
 	default:
 		awaited.Reason = "timeout"
-		if unreadable = h.approvalsUnseen(ctx, in.eventSelection, query); slices.Contains(query.Types, events.Message) {
+		if unreadable = cmp.Or(h.approvalsUnseen(ctx, in.eventSelection, query), h.boardMissing(in.eventSelection, query)); slices.Contains(query.Types, events.Message) {
 			unreadable = cmp.Or(h.Feed.Watcher.Err(), unreadable)
 		}
 	}

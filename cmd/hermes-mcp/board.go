@@ -87,6 +87,9 @@ func backendCommand(s *settings) *cobra.Command {
 			if len(token) < minTokenBytes {
 				return errors.New("set HERMES_KANBAN_BACKEND_TOKEN to at least 16 characters, such as the output of `openssl rand -hex 32`")
 			}
+			if s.readOnly {
+				return errors.New("kanban-backend creates tasks, so it cannot run with --read-only. Give the flag to the client's `serve` instead")
+			}
 			if len(a.Bridge.Boards) == 0 || len(a.Bridge.Assignees) == 0 {
 				a.logger.Warn("nothing is allowed until HERMES_KANBAN_ALLOWED_BOARDS and HERMES_KANBAN_ALLOWED_ASSIGNEES are set")
 			}

@@ -135,6 +135,7 @@ func TestBadBoardWritesReachNeitherRoute(t *testing.T) {
 		{"invalid_argument", "hb_create_task", args{"title": "x", "max_runtime": "soon"}}, {"invalid_argument", "hb_create_task", args{"title": "x", "workspace": "dir:here"}},
 		{"invalid_argument", "hb_create_task", args{"title": "x", "test_command": strings.Repeat("x", 8192)}},
 		{"invalid_argument", "hb_complete_task", args{"task_id": d.task, "metadata": []int{1}}}, {"invalid_argument", "hb_create_board", args{"board": "a b"}},
+		{"invalid_argument", "hb_list_tasks", args{"mine": true, "assignee": "other"}},
 		{"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:/etc"}}, {"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:~/.ssh"}},
 		{"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:" + d.home}}, {"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:~/link/new"}},
 	} {
@@ -219,6 +220,12 @@ func TestImportSpec(t *testing.T) {
 	Equal(t, "an earlier import", s.ok("hb_import_spec", byBoard).Get("id").Str, earlier)
 	byBoard["spec_ref"] = "speckit:001/login"
 	Contains(t, s.ok("hb_import_spec", byBoard).Get("body").Str, "spec_path: docs/specs/001/login/\nrepo_url: r\nbase_branch: dev\n")
+	byBoard["spec_ref"] = "speckit:001/login/"
+	Equal(t, "a trailing slash", s.ok("hb_import_spec", byBoard).Get("reused").Bool(), true)
+	byBoard["spec_base_path"] = "other"
+	s.fails("idempotency_conflict", "hb_import_spec", byBoard)
+	byBoard["spec_ref"], byBoard["repo"] = "speckit:private", "https://bot:hunter2@example.org/r"
+	Contains(t, s.ok("hb_import_spec", byBoard).Get("body").Str, "repo_url: https://example.org/r\n")
 
 	for want, arguments := range map[string]args{
 		"Missing board": {}, "Could not determine repo_url": {"board": "default"}, "No project matches": {"repo": "other"},

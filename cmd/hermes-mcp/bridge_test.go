@@ -83,6 +83,7 @@ func TestBridgeIsAsStrictOnEitherSide(t *testing.T) {
 	d := newDesk(t)
 	open := d.board.Add("open", args{"assignee": "builder", "created_by": "external-mcp", "workspace_path": "/secret/path"})
 	d.board.Complete(open, "the summary")
+	d.board.Exec(`UPDATE task_runs SET metadata = '{"tests": 3, "artifacts": ["/secret/report.md"]}'`)
 	closed := d.board.Add("secret", args{"assignee": "admin"})
 	d.board.Add("secret", args{"assignee": "builder", "idempotency_key": "external-mcp:planted"})
 	d.board.Add("secret", args{"assignee": "builder", "idempotency_key": "theirs"})
@@ -116,6 +117,9 @@ func TestBridgeIsAsStrictOnEitherSide(t *testing.T) {
 		Lacks(t, s.fails("backend_error", "add_task_comment", args{"task_id": open, "body": "x"}), "secret")
 	}
 	d.serve(t, allowing("", "")...).fails("forbidden", "list_agents", nil)
+
+	WriteFile(t, filepath.Join(d.home, "kanban", "boards", "shop", "board.json"), `{"project_id": "p_1"}`)
+	Contains(t, d.serve(t, allowing("shop", "builder")...).fails("forbidden", "create_task", args{"title": "x", "assignee": "builder", "idempotency_key": "k"}), "project")
 }
 
 func TestBackendServesNothingElse(t *testing.T) {
@@ -140,6 +144,10 @@ func TestBackendServesNothingElse(t *testing.T) {
 	Lacks(t, clientOf(t, backend, append(rules, "HERMES_KANBAN_TOKEN=wrong-token")).fails("unauthorized", "list_agents", nil)+backend.stderr.String(), "wrong-token", backendToken)
 	Contains(t, clientOf(t, backend, append(rules, "HERMES_KANBAN_URL=http://hermes.invalid")).fails("not_configured", "list_agents", nil), "unencrypted")
 	Contains(t, run(t, command(d.home, "kanban-backend")).stderr, "HERMES_KANBAN_BACKEND_TOKEN")
+
+	readOnly := command(d.home, "kanban-backend", "--read-only")
+	readOnly.Env = append(readOnly.Env, "HERMES_KANBAN_BACKEND_TOKEN="+backendToken)
+	Contains(t, run(t, readOnly).stderr, "--read-only")
 
 	doctor := func() outcome {
 		cmd := command(d.home, "doctor")

@@ -104,6 +104,9 @@ func (c *connection) signIn(ctx context.Context, local bool) (reply apiclient.Re
 		func() string { return cmp.Or(c.api.Token, c.Token) },
 		func() string { return c.Token },
 		func() string {
+			if !local && !strings.HasPrefix(c.api.URL, "https:") { // only a token that was set for it goes out unencrypted
+				return ""
+			}
 			env, _ := c.home.Env("HERMES_DASHBOARD_SESSION_TOKEN") // the page may still serve
 			return env["HERMES_DASHBOARD_SESSION_TOKEN"]
 		},

@@ -1,5 +1,5 @@
 // Package apiclient calls JSON APIs with a secret. The secret never travels
-// unencrypted beyond this machine or through a redirect, nothing is retried,
+// through a redirect, nothing is retried,
 // and an error says whether the server can have acted.
 package apiclient
 

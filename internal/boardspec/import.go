@@ -16,6 +16,8 @@ const shortCommit = 7
 
 var (
 	commitForm = regexp.MustCompile(`^[0-9a-fA-F]+$`)
+	// credentials are kept out of tasks, which many can read.
+	credentials = regexp.MustCompile(`(?i)^(https?://)[^/]*@`)
 	// providers gives the folder under a provider's root that holds its specs.
 	providers = map[string]string{"openspec": "changes/", "speckit": "specs/"}
 )
@@ -30,13 +32,15 @@ type Import struct {
 
 // Planned is the task for an Import. Its idempotency key is Key followed by Commit.
 type Planned struct {
-	Board, Title, Fence, Key, Commit string
+	Board, Title, Path, Fence, Key, Commit string
 }
 
 // Plan routes an Import to its board and writes its task.
 func (p Projects) Plan(in Import) (Planned, error) {
 	const longCommit = 40
 	provider, name, _ := strings.Cut(in.Ref, ":")
+	name = strings.TrimRight(name, "/")
+	in.Ref = provider + ":" + name
 	root := cmp.Or(in.BasePath, provider)
 	switch {
 	case providers[provider] == "":
@@ -55,18 +59,28 @@ func (p Projects) Plan(in Import) (Planned, error) {
 	if err != nil {
 		return Planned{}, err
 	}
+	path := strings.TrimSuffix(root, "/") + "/" + providers[provider] + name + "/"
 	fence := Fence(
 		Field{"spec_provider", provider}, Field{"spec_ref", in.Ref},
-		Field{"spec_path", strings.TrimSuffix(root, "/") + "/" + providers[provider] + strings.TrimSuffix(name, "/") + "/"},
-		Field{"repo_url", project.URL}, Field{"base_branch", cmp.Or(in.Branch, project.Branch)}, Field{"base_commit", in.Commit},
+		Field{"spec_path", path},
+		Field{"repo_url", credentials.ReplaceAllString(project.URL, "$1")}, Field{"base_branch", cmp.Or(in.Branch, project.Branch)}, Field{"base_commit", in.Commit},
 	)
 	if len(in.AllowedPaths) > 0 {
 		fence += "\nallowed_paths: " + strings.Join(in.AllowedPaths, ", ")
 	}
 	return Planned{
-		Board: project.Board, Title: "[spec] " + name, Fence: fence,
+		Board: project.Board, Title: "[spec] " + name, Path: path, Fence: fence,
 		Key: cmp.Or(project.slug, strings.ToLower(project.Board)) + ":" + in.Ref + ":", Commit: strings.ToLower(in.Commit[:shortCommit]),
 	}, nil
+}
+
+// Conflict reports a task that the key had made for a spec at another path.
+func (p Planned) Conflict(id, body string) error {
+	if !strings.Contains(body, "\nspec_path: ") || strings.Contains(body, p.Path) {
+		return nil
+	}
+	return problem.New(problem.IdempotencyConflict, "Task %s has this project, spec_ref and commit, with another spec_base_path", id).
+		WithHint("Nothing was created. Archive that task, or pass board, repo and another name as project.")
 }
 
 func withinRepo(path string) bool {

@@ -113,7 +113,7 @@ func (c CLI) Run(ctx context.Context, limit time.Duration, stdin string, args ..
 // which a kanban worker that started us would redirect or forbid our writes.
 var ownVariables = []string{
 	"HERMES_MCP_", "HERMES_BRIDGE_", "BOARD_MCP_", "HERMES_KANBAN_API_", "HERMES_KANBAN_TOKEN=", "HERMES_KANBAN_BACKEND_",
-	"HERMES_KANBAN_DB=", "HERMES_KANBAN_TASK=", "HERMES_KANBAN_RUN_ID=", "HERMES_DELEGATED_CHILD_CONTEXT=",
+	"HERMES_KANBAN_DB=", "HERMES_KANBAN_TASK=", "HERMES_KANBAN_RUN_ID=", "HERMES_KANBAN_WORKSPACE", "HERMES_DELEGATED_CHILD_CONTEXT=",
 }
 
 // ChildEnvironment returns this process's environment without our own settings.

@@ -77,6 +77,9 @@ func allowed(kind, name string, list []string) (string, error) {
 	if name = strings.ToLower(strings.TrimSpace(name)); name == "" && kind == "board" && len(list) > 0 {
 		name = list[0]
 	}
+	if len(list) == 0 {
+		return "", problem.New(problem.Forbidden, "No %s is allowed", kind).WithHint("The operator lists them in HERMES_KANBAN_ALLOWED_%sS.", strings.ToUpper(kind))
+	}
 	if !slices.Contains(list, name) || !nameForm().MatchString(name) {
 		refusal := problem.New(problem.Forbidden, "The %s %.80q is not allowed", kind, name).
 			WithHint("Choose one of the candidates. The operator lists them in HERMES_KANBAN_ALLOWED_%sS.", strings.ToUpper(kind))

@@ -2,6 +2,7 @@ package restricted
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"log/slog"
@@ -47,7 +48,9 @@ func (l Local) hide(err *error) {
 		return
 	}
 	switch code := problem.From(*err).Code; code {
-	case problem.InvalidArgument, problem.IdempotencyConflict:
+	case problem.InvalidArgument, problem.IdempotencyConflict, problem.Forbidden:
+	case problem.Busy:
+		*err = problem.New(code, "The board is busy").WithHint("Nothing was changed. Try again.")
 	case problem.NotFound:
 		*err = problem.New(code, "No such board or task").WithHint("Check the id and the board.")
 	case problem.OutcomeUnknown:
@@ -59,10 +62,20 @@ func (l Local) hide(err *error) {
 	}
 }
 
+// scratchBoard refuses a board on which Hermes would turn a scratch workspace into a worktree of a real repository.
+func (l Local) scratchBoard(slug string) (*boardstore.Board, error) {
+	board, err := l.Writer.Store.Board(slug)
+	if err == nil && strings.TrimSpace(board.Metadata().Text("project_id")) != "" {
+		err = problem.New(problem.Forbidden, "The board %q belongs to a project, so its tasks get no scratch workspace", slug).
+			WithHint("The operator must allow a board that has no project.")
+	}
+	return board, err
+}
+
 // Agents implements Service.
 func (l Local) Agents(ctx context.Context, slug string) (agents []Agent, err error) {
 	defer l.hide(&err)
-	board, err := l.Writer.Store.Board(slug)
+	board, err := l.scratchBoard(slug)
 	if err != nil {
 		return nil, err
 	}
@@ -103,7 +116,7 @@ func (l Local) Unskilled() []string {
 // Create implements Service.
 func (l Local) Create(ctx context.Context, in NewTask) (receipt Receipt, err error) {
 	defer l.hide(&err)
-	board, err := l.Writer.Store.Board(in.Board)
+	board, err := l.scratchBoard(in.Board)
 	if err != nil {
 		return receipt, err
 	}
@@ -137,15 +150,25 @@ func (l Local) Task(ctx context.Context, slug, id string) (shown boardstore.Reco
 		if records, ok := task[list].([]boardstore.Record); ok {
 			kept := make([]boardstore.Record, len(records))
 			for i, record := range records {
-				// A crashed run's metadata is Hermes's own, and names the host.
-				if kept[i] = only(record, list); list == "runs" && record.Text("outcome") != "completed" {
-					kept[i]["metadata"] = nil
+				if kept[i] = only(record, list); list == "runs" {
+					kept[i]["metadata"] = workersMetadata(record)
 				}
 			}
 			shown[list] = kept
 		}
 	}
 	return shown, err
+}
+
+// workersMetadata leaves out what Hermes itself writes about the host: all
+// of a crashed run's metadata, and the paths of a completed one's artifacts.
+func workersMetadata(run boardstore.Record) (metadata map[string]any) {
+	if run.Text("outcome") == "completed" {
+		text, _ := json.Marshal(run["metadata"]) // it was JSON
+		_ = json.Unmarshal(text, &metadata)      // anything but an object is left out
+		maps.DeleteFunc(metadata, func(key string, _ any) bool { return strings.HasSuffix(key, "artifacts") })
+	}
+	return metadata
 }
 
 func only(record boardstore.Record, list string) boardstore.Record {
