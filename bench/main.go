@@ -19,13 +19,14 @@ import (
 )
 
 var (
-	storeNames = flag.String("stores", "small,usual,large", "the stores to time, from "+strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
-	suites     = flag.String("suites", "reading", "what to time, from reading, http, gateway, board; the last two need $"+realhermes.Variable)
-	mocks      = flag.String("mocks", filepath.Join("..", "shared", "mocks"), "the `folder` of the mock model and Telegram")
-	server     = flag.String("server", "", "the `command` to time (default: this checkout's hermes-mcp serve)")
-	peerFlag   = flag.String("peer", "", "the `command` to compare with (default: $"+realhermes.Variable+" mcp serve)")
-	cache      = flag.String("cache", filepath.Join(".cache", "bench"), "the `folder` that keeps built stores")
-	idle       = flag.Duration("idle", 3*time.Second, "how long a server rests before a call after idling")
+	storeNames   = flag.String("stores", "small,usual,large", "the stores to time, from "+strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
+	suites       = flag.String("suites", "reading", "what to time, from reading, http, opencode, gateway, board; the last two need $"+realhermes.Variable)
+	mocks        = flag.String("mocks", filepath.Join("..", "shared", "mocks"), "the `folder` of the mock model and Telegram")
+	server       = flag.String("server", "", "the `command` to time (default: this checkout's hermes-mcp serve)")
+	peerFlag     = flag.String("peer", "", "the `command` to compare with (default: $"+realhermes.Variable+" mcp serve)")
+	executorPeer = flag.String("opencode-peer", "", "the `command` that runs hermes-opencode-mcp")
+	cache        = flag.String("cache", filepath.Join(".cache", "bench"), "the `folder` that keeps built stores")
+	idle         = flag.Duration("idle", 3*time.Second, "how long a server rests before a call after idling")
 )
 
 // contender is a command that serves MCP on stdio for the home in HERMES_HOME.
@@ -80,6 +81,8 @@ func run() (err error) {
 			for store := range strings.SplitSeq(*storeNames, ",") {
 				err = errors.Join(err, benchHTTP(ours, store))
 			}
+		case name == "opencode":
+			err = errors.Join(benchOpenCode(ours, 0), benchOpenCode(ours, 5000), benchOpenCode(ours, 50_000))
 		case realhermes.Path() == "":
 			fmt.Printf("\nSkipping %s: set %s.\n", name, realhermes.Variable)
 		case name == "gateway":

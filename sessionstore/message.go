@@ -64,10 +64,25 @@ func typedByAPerson(r *row, text string) bool {
 		!slices.ContainsFunc(machinePrefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
 }
 
+// OwnWords returns a user row's text without the channel talk and the reply
+// quote that Hermes puts first. Those can imitate their own end, so the last end counts.
+func OwnWords(text string) string {
+	const talkEnd, quoteEnd = "\n\n[New message]\n", "\"]\n\n"
+	start := 0
+	if at := strings.LastIndex(text, quoteEnd); at >= 0 && strings.Contains(text[:at], "[Replying to") {
+		start = at + len(quoteEnd)
+	}
+	if at := strings.LastIndex(text, talkEnd); at >= 0 {
+		start = max(start, at+len(talkEnd))
+	}
+	return text[start:]
+}
+
 // machinePrefixes open user rows that no person typed.
 var machinePrefixes = []string{
 	"[System note:", "[System:", "[IMPORTANT:", "[Cron delivery:", "[ASYNC DELEGATION", "[Continuing toward",
 	"[kanban] Task ", "[Session was just handed off", "[USER INITIATED SKILLS RELOAD",
+	"[SYSTEM:", "You've reached the maximum number of tool-calling iterations",
 	"Continue from the compressed conversation context above.",
 }
 

@@ -27,6 +27,8 @@ type Result struct {
 	Text    string
 	IsError bool
 	Images  []Image
+	// Structured asks for Text to be sent as structuredContent too.
+	Structured bool
 }
 
 // Image is a picture that accompanies a result.
@@ -62,6 +64,7 @@ func (r *Registry) Call(ctx context.Context, name string, arguments json.RawMess
 		text, _ := Encode(failure) // strings always encode
 		result, outcome = Result{Text: text, IsError: true}, failure.Code
 	}
+	result.Structured = tool.Structured
 	level := slog.LevelDebug
 	if caller.Remote() && (refused || tool.Effect.Writes) {
 		level = slog.LevelInfo

@@ -14,6 +14,7 @@ import (
 	"github.com/hermes-mcp/hermes-mcp/internal/boardspec"
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/opencode"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 	"github.com/hermes-mcp/hermes-mcp/internal/restricted"
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
@@ -42,6 +43,9 @@ type Backends struct {
 	Projects   boardspec.Projects
 	Workspaces boardspec.Workspaces
 	Bridge     restricted.Guard
+
+	// Executor is nil unless its toolset is on.
+	Executor *opencode.Executor
 }
 
 // offers reports whether any of the toolsets is open to the caller.

@@ -62,12 +62,17 @@ func (b Backends) pushOf(ctx context.Context, event events.Event) Push {
 	}}
 	if message.Truncated {
 		whole, err := b.Store.Text(ctx, event.SessionKey, message.MessageID)
-		if err == nil {
-			push.Content = sessionstore.Clip(whole, pushedLength)
+		if err != nil { // the start alone may be someone else's
+			whole, push.Meta["truncated"] = "(The message could not be read. Try message_get.)", "true"
 		}
-		if push.Content != whole {
-			push.Meta["truncated"] = "true"
-		}
+		push.Content = whole
+	}
+	own := sessionstore.OwnWords(push.Content)
+	if own != push.Content {
+		push.Meta["context_omitted"] = "true"
+	}
+	if push.Content = sessionstore.Clip(own, pushedLength); push.Content != own {
+		push.Meta["truncated"] = "true"
 	}
 	return push
 }

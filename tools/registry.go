@@ -73,10 +73,10 @@ func (r *Registry) Definitions(ctx context.Context) []*mcp.Tool {
 }
 
 // Instructions tells a model how the tools on offer fit together.
-func (r *Registry) Instructions() string {
+func (r *Registry) Instructions(ctx context.Context) string {
 	parts := []string{generalInstructions}
 	for _, set := range toolsets {
-		if slices.Contains(r.selection.Toolsets, set.name) {
+		if slices.Contains(r.selection.Toolsets, set.name) && access.From(ctx).Reaches(string(set.name)) {
 			parts = append(parts, set.instructions)
 		}
 	}

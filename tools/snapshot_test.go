@@ -30,8 +30,8 @@ func TestDefaultSurfaceFitsClients(t *testing.T) {
 	registry := registryOf(t, ToolsetNames(true)...)
 	listed, err := Encode(registry.Definitions(t.Context()))
 	Must(t, err)
-	if len(listed) >= 24_000 || len(registry.Instructions()) > 2000 {
-		t.Errorf("tools/list has %d bytes and the instructions %d", len(listed), len(registry.Instructions()))
+	if len(listed) >= 24_000 || len(registry.Instructions(t.Context())) > 2000 {
+		t.Errorf("tools/list has %d bytes and the instructions %d", len(listed), len(registry.Instructions(t.Context())))
 	}
 	for _, tool := range registry.tools {
 		Equal(t, tool.Name+" is described", tool.Description != "", true)

@@ -73,6 +73,9 @@ func Diagnose(ctx context.Context, backends Backends) Status {
 	if backends.offers(ctx, Agent) {
 		checks = append(checks, agentCheck(ctx, backends))
 	}
+	if backends.offers(ctx, OpenCode) {
+		checks = append(checks, executorChecks(backends.Executor.Health())...)
+	}
 	return Status{
 		OK:      !slices.ContainsFunc(checks, func(c Check) bool { return c.Status == Failed }),
 		Version: backends.Version, Home: home.Dir, Profile: home.Profile, Checks: checks,

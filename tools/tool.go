@@ -36,6 +36,8 @@ type Tool struct {
 	Toolsets []Toolset
 	Effect   Effect
 	Meta     map[string]any
+	// Structured tools give their result as structuredContent too.
+	Structured bool
 
 	// parameters is lazy because reflection for every tool would dominate start-up.
 	parameters func() []parameter
@@ -54,6 +56,20 @@ func define[In, Out any](tool Tool, handler func(context.Context, In) (Out, erro
 		return handler(ctx, in)
 	}
 	return tool
+}
+
+type progressKey struct{}
+
+// WithProgress returns a context whose call tells report what it is doing. report must not block.
+func WithProgress(ctx context.Context, report func(message string)) context.Context {
+	return context.WithValue(ctx, progressKey{}, report)
+}
+
+func progressOfCall(ctx context.Context) func(string) {
+	if report, ok := ctx.Value(progressKey{}).(func(string)); ok {
+		return report
+	}
+	return func(string) {}
 }
 
 // Definition returns the tool as tools/list shows it.

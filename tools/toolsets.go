@@ -19,6 +19,7 @@ const (
 	Agent     Toolset = "agent"
 	Board     Toolset = "board"
 	Kanban    Toolset = "kanban"
+	OpenCode  Toolset = "opencode"
 )
 
 // Claude Code cuts a server's instructions, all together, at 2 KB.
@@ -50,6 +51,9 @@ var toolsets = []struct {
 }, {
 	name:         Kanban,
 	instructions: "list_agents shows who can take a task; create_task hands one over; get_task has its status and result.",
+}, {
+	name:         OpenCode,
+	instructions: "list_targets shows the repositories that take coding tasks. run_task waits for one; submit_task and get_task do not.",
 }}
 
 // All returns every tool.
@@ -67,6 +71,7 @@ func All(backends Backends) []Tool {
 		boardReadTools(backends),
 		boardWriteTools(backends),
 		bridgeTools(backends.Bridge),
+		opencodeTools(backends.Executor),
 	)
 }
 
@@ -118,6 +123,9 @@ func ParseToolsets(names []string) ([]Toolset, error) {
 	}
 	if len(sets) == 0 {
 		return nil, problem.New(problem.InvalidArgument, "--toolsets names no toolset").WithHint("%s", hint)
+	}
+	if slices.Contains(sets, Kanban) && slices.Contains(sets, OpenCode) {
+		return nil, problem.New(problem.InvalidArgument, "The toolsets kanban and opencode both have create_task and get_task").WithHint("Run a server for each.")
 	}
 	return sets, nil
 }

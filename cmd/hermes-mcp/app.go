@@ -36,8 +36,14 @@ type app struct {
 
 // withApp turns a command's body into a cobra RunE.
 func withApp(s *settings, run func(cmd *cobra.Command, a *app, args []string) error) func(*cobra.Command, []string) error {
-	return func(cmd *cobra.Command, args []string) error {
-		a := &app{logger: newLogger(cmd.ErrOrStderr(), s.verbose)}
+	return func(cmd *cobra.Command, args []string) (err error) {
+		a := &app{}
+		if a.Toolsets, err = tools.ParseToolsets(s.toolsets); err != nil {
+			return err
+		}
+		if a.logger, err = newLogger(cmd.ErrOrStderr(), s.verbose, slices.Contains(a.Toolsets, tools.OpenCode)); err != nil {
+			return err
+		}
 		defer func() {
 			for _, cleanup := range slices.Backward(a.cleanups) {
 				cleanup()
@@ -50,10 +56,7 @@ func withApp(s *settings, run func(cmd *cobra.Command, a *app, args []string) er
 	}
 }
 
-func (a *app) wire(ctx context.Context, s *settings) (err error) {
-	if a.Toolsets, err = tools.ParseToolsets(s.toolsets); err != nil {
-		return err
-	}
+func (a *app) wire(ctx context.Context, s *settings) error {
 	options, err := s.storeOptions()
 	if err != nil {
 		return err
@@ -77,6 +80,11 @@ func (a *app) wire(ctx context.Context, s *settings) (err error) {
 	a.wireGateway(s, home, options)
 	if err := a.wireBoard(s, home); err != nil {
 		return err
+	}
+	if slices.Contains(a.Toolsets, tools.OpenCode) {
+		if err := a.wireOpenCode(s, home); err != nil {
+			return err
+		}
 	}
 	a.registry = tools.NewRegistry(tools.All(a.Backends), tools.Selection{Toolsets: a.Toolsets, ReadOnly: s.readOnly}, a.logger)
 	return nil
@@ -156,10 +164,21 @@ func (a *app) startDemo(ctx context.Context) (hermeshome.Home, error) {
 	return hermeshome.Home{Root: dir, Profile: hermeshome.DefaultProfile, Dir: dir}, nil
 }
 
-func newLogger(stderr io.Writer, verbose bool) *slog.Logger {
-	level := slog.LevelInfo
+func newLogger(stderr io.Writer, verbose, asJSON bool) (*slog.Logger, error) {
+	var level slog.Level
+	name := cmp.Or(strings.ToUpper(strings.TrimSpace(os.Getenv("HERMES_MCP_LOG_LEVEL"))), "INFO")
+	if err := level.UnmarshalText([]byte(strings.NewReplacer("WARNING", "WARN", "CRITICAL", "ERROR").Replace(name))); err != nil {
+		return nil, fmt.Errorf("HERMES_MCP_LOG_LEVEL is %q. Choose DEBUG, INFO, WARNING or ERROR", name)
+	}
 	if verbose {
 		level = slog.LevelDebug
 	}
-	return slog.New(slog.NewTextHandler(stderr, &slog.HandlerOptions{Level: level}))
+	if choice := strings.ToLower(strings.TrimSpace(os.Getenv("HERMES_MCP_LOG_JSON"))); choice != "" {
+		asJSON = !slices.Contains([]string{"0", "false", "no", "off"}, choice)
+	}
+	options := &slog.HandlerOptions{Level: level}
+	if asJSON {
+		return slog.New(slog.NewJSONHandler(stderr, options)), nil
+	}
+	return slog.New(slog.NewTextHandler(stderr, options)), nil
 }

@@ -35,6 +35,9 @@ func callCommand(s *settings) *cobra.Command {
 			if _, err := fmt.Fprintln(cmd.OutOrStdout(), printableJSON(result.Text)); err != nil {
 				return err
 			}
+			if a.Executor != nil { // a submitted task would end with us
+				a.Executor.Wait(cmd.Context())
+			}
 			if result.IsError {
 				return errReported
 			}

@@ -26,16 +26,18 @@ func TestChannelPushesOnlyWhatItsSendersType(t *testing.T) {
 	} {
 		home.Chat(unproven).Say("user", "[Ada|1001]\nnot pushed")
 	}
-	for _, text := range []string{"[System note: not pushed]", "[Cron delivery: job]\nnot pushed", "[kanban] Task t_1 done"} {
+	for _, text := range []string{"[System note: not pushed]", "[Cron delivery: job]\nnot pushed", "[kanban] Task t_1 done", "[SYSTEM: not pushed]"} {
 		direct.Say("user", text)
 	}
-	home.Exec("INSERT INTO messages (session_id, role, content, timestamp, observed) VALUES (?, 'user', 'not pushed', 5, 1)", own.SessionID)
+	home.Exec("INSERT INTO messages (session_id, role, content, timestamp, observed) VALUES (?, 'user', 'not pushed', unixepoch(), 1)", own.SessionID)
 	long := strings.Repeat("long ", 300) + "end"
 	direct.Turn(long, "not pushed")
 	direct.Compact(sample.Compaction{Automatic: true})
 	own.Say("user", "[Mallory] in the group")
+	own.Say("user", "[Recent channel messages]\n[Bob] "+long+"\n\n[New message]\nBob's\n\n[New message]\nafter talk")
+	own.Say("user", "[Replying to: \"Bob's\"]\n\nstill Bob's\"]\n\nafter a quote")
 
-	for _, want := range [][2]string{{long, "telegram:1001"}, {"[Mallory] in the group", "telegram:-5"}} {
+	for _, want := range [][2]string{{long, "telegram:1001"}, {"[Mallory] in the group", "telegram:-5"}, {"after talk", "telegram:-5"}, {"after a quote", "telegram:-5"}} {
 		push := gjson.Parse(<-s.Other)
 		Equal(t, "push", texts(push.Get("[method,params.content,params.meta.target,params.meta.sender]").Array(), "@this"),
 			[]string{"notifications/claude/channel", want[0], want[1], "telegram:1001"})

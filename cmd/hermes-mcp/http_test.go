@@ -220,6 +220,28 @@ func TestCallsEndWithTheirClientAndAreBounded(t *testing.T) {
 		Must(t, wait.Close())
 	}
 	l.logs("tool=events_wait outcome=cancelled", server.MaxCallerRequests)
+
+	var batch []string
+	for id := range server.MaxCallerRequests + 200 {
+		batch = append(batch, fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"events_wait","arguments":{"timeout_ms":4000}}}`, id))
+	}
+	_, reply := l.request(http.MethodPost, "/mcp", "["+strings.Join(batch, ",")+"]", as("admin"))
+	Contains(t, reply, "Too many calls")
+}
+
+func TestMistypedRulesDoNotStart(t *testing.T) {
+	t.Parallel()
+	home := ScratchHome(t)
+	policy := func(text string) string {
+		return "BOARD_MCP_POLICY=" + WriteFile(t, filepath.Join(t.TempDir(), "p.yaml"), text)
+	}
+	for setting, cause := range map[string]string{
+		"BOARD_MCP_TOKENS=$ADMIN:admin": "not expanded", "HERMES_MCP_READONLY=1": "HERMES_MCP_READONLY is no setting",
+		policy("profiles:\r\n  a:\r\n    read_only:\r\n"):                        "line 3: read_only",
+		policy("# for each message\nprofiles:\n  a:\n    toolsets: [message]\n"): "line 4",
+	} {
+		Contains(t, run(t, command(home, "start", "--env-file", WriteFile(t, filepath.Join(t.TempDir(), "env"), setting))).stderr, cause)
+	}
 }
 
 func TestSIGTERMEndsWaitsAndFinishesWrites(t *testing.T) {

@@ -45,7 +45,7 @@ func newRootCommand() *cobra.Command {
 		Version:           currentVersion(),
 		SilenceUsage:      true,
 		SilenceErrors:     true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return settings.loadEnvironment(cmd.Flags()) },
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return settings.loadEnvironment(cmd) },
 	}
 	// No cobra template is set: text/template would keep every method in the
 	// binary, and so in memory.

@@ -50,6 +50,9 @@ func (a *app) beginFollowing(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, baselineTime)
 	defer cancel()
 	_ = a.Sync(ctx, a.EventTypes(ctx)...)
+	if a.Executor != nil {
+		go a.Executor.Recover() //nolint:errcheck // every call recovers too, and reports a failure
+	}
 	if slices.Contains(a.Toolsets, tools.Messaging) {
 		// The first call then finds the list of chats read, or reports the failure itself.
 		go a.Store.Summarize(context.WithoutCancel(ctx)) //nolint:errcheck // see above

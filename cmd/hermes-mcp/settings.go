@@ -5,11 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/opencode"
 	"github.com/hermes-mcp/hermes-mcp/tools"
 )
 
@@ -21,6 +24,7 @@ type settings struct {
 	allowChats, denyChats             []string
 	mediaRoots, workspaceRoots        []string
 	readOnly, verbose, demo           bool
+	opencode                          opencode.Config
 }
 
 func (s *settings) register(flags *pflag.FlagSet) {
@@ -39,18 +43,33 @@ func (s *settings) register(flags *pflag.FlagSet) {
 	flags.StringVar(&s.envFile, "env-file", "", "read variables from this `file` of NAME=value lines")
 	flags.BoolVarP(&s.verbose, "verbose", "v", false, "explain each call and each wake-up on stderr")
 	flags.BoolVar(&s.demo, "demo", false, "use a temporary sample home in place of Hermes")
+	registerOpenCode(flags, &s.opencode)
 }
 
 // loadEnvironment sets the variables of --env-file that are not set already, then applies them all.
-func (s *settings) loadEnvironment(flags *pflag.FlagSet) error {
+func (s *settings) loadEnvironment(cmd *cobra.Command) error {
 	s.envFile = cmp.Or(s.envFile, os.Getenv("HERMES_MCP_ENV_FILE"))
 	file, err := s.readEnvFile()
 	for name, value := range file {
+		// A misspelt restriction must not leave the server open.
+		if (strings.HasPrefix(name, "HERMES_MCP_") || strings.HasPrefix(name, "BOARD_MCP_")) && !isSetting(cmd.Root(), name) {
+			err = errors.Join(err, fmt.Errorf("%s: %s is no setting. docs/configuration.md lists them", s.envFile, name))
+		}
 		if os.Getenv(name) == "" {
 			err = errors.Join(err, os.Setenv(name, value))
 		}
 	}
-	return cmp.Or(err, applyEnvironment(flags))
+	return cmp.Or(err, applyEnvironment(cmd.Flags()))
+}
+
+// flagless are our variables that no flag stands for. The last two are the OpenCode peer's, and do nothing.
+var flagless = strings.Fields("BOARD_MCP_TOKENS BOARD_MCP_POLICY BOARD_MCP_REQUIRE_AUTH HERMES_MCP_LOG_LEVEL HERMES_MCP_LOG_JSON " +
+	"HERMES_MCP_SERVER_NAME HERMES_MCP_SERVER_VERSION HERMES_MCP_REPO_ROOT")
+
+func isSetting(cmd *cobra.Command, variable string) bool {
+	flag := strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(variable, "HERMES_MCP_"), "_", "-"))
+	return slices.Contains(flagless, variable) || cmd.Flag(flag) != nil ||
+		slices.ContainsFunc(cmd.Commands(), func(sub *cobra.Command) bool { return isSetting(sub, variable) })
 }
 
 // readEnvFile returns the variables of --env-file.

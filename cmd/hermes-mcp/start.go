@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/access"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/server"
 	"github.com/hermes-mcp/hermes-mcp/tools"
 )
@@ -60,6 +61,10 @@ func (h *httpSettings) run(ctx context.Context, a *app) error {
 	}
 	// The choice stays, so that a file which goes missing is an error and not the built-in policy.
 	h.policyFile = cmp.Or(h.policyFile, strings.TrimSpace(os.Getenv("BOARD_MCP_POLICY")))
+	if strings.HasPrefix(h.policyFile, "~") {
+		expanded, _ := hermeshome.Absolute(h.policyFile) // without a user folder it is not found
+		h.policyFile = cmp.Or(expanded, h.policyFile)
+	}
 	if _, err := os.Lstat(localPolicy); err == nil {
 		h.policyFile = cmp.Or(h.policyFile, localPolicy)
 	}
@@ -68,7 +73,8 @@ func (h *httpSettings) run(ctx context.Context, a *app) error {
 		return err
 	}
 	if len(rules.Tokens) == 0 && !h.trustLoopback {
-		return errors.New("no token is set, and one is needed even on loopback. Make one with: export " + tokensVariable + "=$(openssl rand -hex 32):admin")
+		return errors.New("no token is set, and one is needed even on loopback. Make one with `openssl rand -hex 32`, and set " +
+			tokensVariable + "=TOKEN:admin, in the --env-file if that names it")
 	}
 	service := server.NewHTTP(a.registry, a.Version, rules, a.logger)
 	hangups := make(chan os.Signal, 1)
@@ -111,7 +117,17 @@ func (h *httpSettings) loadRules(a *app) (*access.Rules, error) {
 	for _, host := range h.publicHosts {
 		rules.PublicHosts = append(rules.PublicHosts, access.HostName(host))
 	}
+	a.logger.Info("policy", "file", cmp.Or(h.policyFile, "(built in)"), "profiles", len(rules.Policy))
+	if named := file["BOARD_MCP_POLICY"]; named != "" && named != os.Getenv("BOARD_MCP_POLICY") {
+		a.logger.Warn("the env file names another policy, which needs a restart", "file", named)
+	}
+	if len(rules.Tokens) == 0 && !h.trustLoopback {
+		a.logger.Warn("no token is set, so nobody is admitted")
+	}
 	for i, token := range rules.Tokens {
+		if token.Short {
+			a.logger.Warn("this token is short enough to guess; use `openssl rand -hex 32`", "entry", i+1)
+		}
 		if _, known := rules.Policy[token.Profile]; !known && token.Profile != "" {
 			a.logger.Warn("this token's profile is not in the policy, so it can do nothing", "entry", i+1, "caller", token.ID())
 		} else {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -24,13 +25,16 @@ type Policy map[string]Grant
 func LoadPolicy(path string, toolsets []string) (Policy, error) {
 	text, err := builtInPolicy, error(nil)
 	if path != "" {
-		text, err = hermeshome.ReadText(path)
+		if text, err = hermeshome.ReadText(path); err != nil {
+			return nil, problem.New(hermeshome.CodeBadFile, "Cannot read the policy: %v", err).WithHint("Check --policy-file or BOARD_MCP_POLICY.")
+		}
 	}
 	var file struct {
 		Profiles map[string]Grant `yaml:"profiles"`
 	}
-	if err == nil {
-		err = yaml.Load([]byte(text), &file, yaml.WithKnownFields(), yaml.WithUniqueKeys())
+	err = yaml.Load([]byte(text), &file, yaml.WithKnownFields(), yaml.WithUniqueKeys())
+	if blank := regexp.MustCompile(`(?m)^[^#\n]*\bread_only:[ \t]*([,}#]|\r?$)`).FindStringIndex(text); blank != nil {
+		err = fmt.Errorf("line %d: read_only has no value", 1+strings.Count(text[:blank[0]], "\n"))
 	}
 	policy := Policy{}
 	for _, name := range slices.Sorted(maps.Keys(file.Profiles)) {
@@ -57,8 +61,8 @@ func LoadPolicy(path string, toolsets []string) (Policy, error) {
 }
 
 func lineOf(text, word string) int {
-	before, _, _ := strings.Cut(strings.ToLower(text), word)
-	return 1 + strings.Count(before, "\n")
+	at := regexp.MustCompile(`(?im)^(?:[^#\n]*[^\w#\n])?` + regexp.QuoteMeta(word) + `(?:[^\w:]|$)`).FindStringIndex(text)
+	return 1 + strings.Count(text[:append(at, 0)[0]], "\n")
 }
 
 func normal(name string) string { return strings.ToLower(strings.TrimSpace(name)) }

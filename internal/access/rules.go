@@ -20,12 +20,15 @@ import (
 const (
 	defaultProfile = "default"
 	profileHeader  = "X-Hermes-Profile"
+	guessable      = 16
 )
 
 // Token admits a caller, as Profile if it has one.
 type Token struct {
 	digest  httpserve.Digest
 	Profile string
+	// Short says that it could be guessed.
+	Short bool
 }
 
 // ID names the token in logs without giving it away.
@@ -35,12 +38,14 @@ func (t Token) ID() string { return fmt.Sprintf("token-%x", t.digest[:6]) }
 func ParseTokens(list string) (tokens []Token, err error) {
 	for i, entry := range strings.Split(list, ",") {
 		secret, profile, bound := strings.Cut(strings.TrimSpace(entry), ":")
-		token := Token{httpserve.DigestOf(strings.TrimSpace(secret)), normal(profile)}
+		token := Token{httpserve.DigestOf(strings.TrimSpace(secret)), normal(profile), len(secret) < guessable}
 		switch {
 		case secret == "" && !bound:
 			continue
 		case secret == "" || bound && token.Profile == "" || strings.ContainsAny(strings.TrimSpace(secret), " \t\n"):
 			return nil, problem.New(problem.NotConfigured, "Entry %d of BOARD_MCP_TOKENS is malformed", i+1).WithHint("Write TOKEN or TOKEN:PROFILE, with commas between.")
+		case strings.HasPrefix(secret, "$"):
+			return nil, problem.New(problem.NotConfigured, "Entry %d of BOARD_MCP_TOKENS starts with $", i+1).WithHint("Variables and commands are not expanded here: write the token itself.")
 		case slices.ContainsFunc(tokens, func(other Token) bool { return other.digest == token.digest && other != token }):
 			return nil, problem.New(problem.NotConfigured, "Entry %d of BOARD_MCP_TOKENS repeats a token with another profile", i+1).WithHint("Give each profile its own token.")
 		}

@@ -16,6 +16,9 @@ import (
 // to import Hermes, as in the virtual environment of any installation.
 const Variable = "HERMES_MCP_TEST_HERMES"
 
+// OpenCodeVariable lists real opencode programs, as PATH lists folders. They are isolated as Hermes is.
+const OpenCodeVariable = "HERMES_MCP_TEST_OPENCODE"
+
 // Path returns the executable, or "" if none was named.
 func Path() string { return os.Getenv(Variable) }
 
@@ -23,7 +26,7 @@ func Path() string { return os.Getenv(Variable) }
 // network. Otherwise it runs this program again in a network namespace of its
 // own, and exits as that does.
 func Isolate() {
-	if Path() == "" {
+	if Path()+os.Getenv(OpenCodeVariable) == "" {
 		return
 	}
 	interfaces, err := net.Interfaces()

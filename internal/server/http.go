@@ -2,10 +2,12 @@ package server
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -41,6 +43,17 @@ type admission struct {
 	// credentials is the request as it arrived, without its body.
 	credentials *http.Request
 	caller      access.Caller
+	server      *HTTP
+	calls       atomic.Int64
+}
+
+// beginCall counts each call of a batch, after the first, as a request of its own.
+func (a *admission) beginCall() (end func(), err error) {
+	if a.calls.Add(1) == 1 {
+		return func() {}, nil
+	}
+	extra, err := a.server.admit(a.credentials)
+	return func() { a.server.release(extra) }, err
 }
 
 type admissionKey struct{}
@@ -105,7 +118,7 @@ func (h *HTTP) Serve(ctx context.Context, address string) error {
 func (h *HTTP) admit(r *http.Request) (a *admission, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	a = &admission{credentials: &http.Request{Host: r.Host, RemoteAddr: r.RemoteAddr, Header: r.Header.Clone()}}
+	a = &admission{server: h, credentials: &http.Request{Host: r.Host, RemoteAddr: r.RemoteAddr, Header: r.Header.Clone()}}
 	if a.caller, err = h.rules.Admit(r); err != nil {
 		return a, err
 	}
@@ -128,6 +141,6 @@ func (h *HTTP) release(a *admission) {
 }
 
 func (h *HTTP) refuse(w http.ResponseWriter, r *http.Request, caller access.Caller, refusal *problem.Error) {
-	h.logger.Info("request refused", "from", r.RemoteAddr, "caller", caller.ID, "outcome", refusal.Code, "reason", refusal.Message)
+	h.logger.Info("request refused", "from", r.RemoteAddr, "forwarded_for", fmt.Sprintf("%.100s", r.Header.Get("X-Forwarded-For")), "caller", caller.ID, "outcome", refusal.Code, "reason", refusal.Message)
 	httpserve.Fail(w, refusal)
 }

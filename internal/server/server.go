@@ -3,11 +3,13 @@ package server
 
 import (
 	"context"
+	"encoding/json"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/access"
 	"github.com/hermes-mcp/hermes-mcp/tools"
 )
 
@@ -23,7 +25,7 @@ type lifetimes struct{ reads, writes context.Context }
 // with the SDK would cost most of our start-up, and would be a second list.
 func newServer(life lifetimes, registry *tools.Registry, version string, adjust func(*mcp.ServerOptions)) *mcp.Server {
 	options := &mcp.ServerOptions{
-		Instructions: registry.Instructions(),
+		Instructions: registry.Instructions(life.reads),
 		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{}},
 		// Each caller has a list of its own.
 		SetCacheable: func(_ context.Context, _ mcp.Request, c *mcp.Cacheable) { c.CacheScope = "private" },
@@ -44,6 +46,11 @@ func newServer(life lifetimes, registry *tools.Registry, version string, adjust 
 				defer context.AfterFunc(until, cancel)()
 				// The SDK lets a call over HTTP outlive its client.
 				if a, overHTTP := ctx.Value(admissionKey{}).(*admission); overHTTP {
+					end, err := a.beginCall()
+					if err != nil {
+						return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidRequest, Message: err.Error()}
+					}
+					defer end()
 					defer context.AfterFunc(a.ctx, cancel)()
 				}
 				return callTool(ctx, registry, call)
@@ -51,6 +58,9 @@ func newServer(life lifetimes, registry *tools.Registry, version string, adjust 
 			result, err := next(ctx, method, request)
 			if list, ok := result.(*mcp.ListToolsResult); ok && err == nil {
 				list.Tools = registry.Definitions(ctx)
+			}
+			if hello, ok := result.(*mcp.InitializeResult); ok && err == nil && access.From(ctx).Remote() {
+				hello.Instructions = registry.Instructions(ctx)
 			}
 			return result, err
 		}
@@ -62,9 +72,10 @@ func newServer(life lifetimes, registry *tools.Registry, version string, adjust 
 // marshallers pass over the text three times, which costs more than the query.
 type callResult struct {
 	mcp.ResultBase
-	Content    []contentBlock `json:"content"`
-	IsError    bool           `json:"isError,omitempty"`
-	ResultType string         `json:"resultType,omitempty"`
+	Content    []contentBlock  `json:"content"`
+	Structured json.RawMessage `json:"structuredContent,omitempty"`
+	IsError    bool            `json:"isError,omitempty"`
+	ResultType string          `json:"resultType,omitempty"`
 }
 
 type contentBlock struct {
@@ -76,13 +87,18 @@ type contentBlock struct {
 
 func callTool(ctx context.Context, registry *tools.Registry, call *mcp.CallToolRequest) (mcp.Result, error) {
 	if token := call.Params.GetProgressToken(); token != nil {
-		defer reportProgress(ctx, call.Session, token)()
+		report, stop := reportProgress(ctx, call.Session, token)
+		defer stop()
+		ctx = tools.WithProgress(ctx, report)
 	}
 	result, err := registry.Call(ctx, call.Params.Name, call.Params.Arguments)
 	if err != nil {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
 	}
 	wire := &callResult{Content: []contentBlock{{Type: "text", Text: result.Text}}, IsError: result.IsError}
+	if result.Structured {
+		wire.Structured = json.RawMessage(result.Text)
+	}
 	for _, image := range result.Images {
 		wire.Content = append(wire.Content, contentBlock{Type: "image", MIMEType: image.MIMEType, Data: image.Data})
 	}
@@ -93,28 +109,33 @@ func callTool(ctx context.Context, registry *tools.Registry, call *mcp.CallToolR
 	return wire, nil
 }
 
-// reportProgress tells the client that the call is alive until stop is called.
-func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
+// reportProgress tells the client what is reported, and that the call is alive, until stop is called.
+func reportProgress(ctx context.Context, session *mcp.ServerSession, token any) (report func(string), stop func()) {
+	const backlog = 64
+	messages, done := make(chan string, backlog), make(chan struct{})
 	go func() {
 		defer close(done)
-		ticker := time.NewTicker(progressInterval)
-		defer ticker.Stop()
-		for started := time.Now(); ; {
+		for started, ticks := time.Now(), time.Tick(progressInterval); ; {
+			message, open := "Still waiting", true
 			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-				// A client that has gone is noticed by the call itself.
-				_ = session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{
-					ProgressToken: token, Progress: time.Since(started).Round(time.Second).Seconds(), Message: "Still waiting",
-				})
+			case message, open = <-messages:
+			case <-ticks:
 			}
+			if !open {
+				return
+			}
+			// A client that has gone is noticed by the call itself.
+			_ = session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(started).Seconds(), Message: message})
 		}
 	}()
-	return func() {
-		cancel()
+	report = func(message string) {
+		select {
+		case messages <- message:
+		default: // a slow client misses some
+		}
+	}
+	return report, func() {
+		close(messages)
 		<-done
 	}
 }

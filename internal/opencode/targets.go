@@ -1,0 +1,122 @@
+package opencode
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
+)
+
+// Target is a repository that tasks can be given to.
+type Target struct {
+	ID                 string  `json:"target_id"`
+	NodeID             string  `json:"node_id"`
+	Hostname           string  `json:"hostname"`
+	VMName             string  `json:"vm_name"`
+	IPAddress          string  `json:"ip_address"`
+	Role               string  `json:"role"`
+	RepoPath           string  `json:"repo_path"`
+	OpenCodeReady      bool    `json:"opencode_ready"`
+	GitReady           bool    `json:"git_ready"`
+	PushAllowed        bool    `json:"push_allowed"`
+	PullAllowed        bool    `json:"pull_allowed"`
+	RuntimeTestAllowed bool    `json:"runtime_test_allowed"`
+	BaseURL            *string `json:"opencode_base_url"`
+	AuthTokenEnv       *string `json:"opencode_auth_token_env"`
+	State              string  `json:"state"`
+	LastError          *string `json:"last_error"`
+	UpdatedAt          string  `json:"updated_at"`
+}
+
+func (t Target) prefix() string { return "oc@" + t.VMName + "@" + t.IPAddress + ":" }
+
+// readTargets is called for each use, so that the file alone says which targets exist.
+func readTargets(path string) (targets []Target, err error) {
+	const hint = "The targets file is a JSON array of targets; docs/opencode.md has one. --targets-file names it."
+	text, err := hermeshome.ReadText(path)
+	if err != nil {
+		return nil, problem.New(problem.NotConfigured, "Cannot read the targets: %v", err).WithHint(hint)
+	}
+	bad := func(offset int64, cause error) error {
+		line := 1 + strings.Count(text[:min(int(offset), len(text))], "\n")
+		return problem.New(hermeshome.CodeBadFile, "%s, line %d: %v", path, line, cause).WithHint(hint)
+	}
+	var entries []json.RawMessage
+	err = json.Unmarshal([]byte(text), &entries)
+	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
+		return nil, bad(syntax.Offset, err)
+	}
+	if len(entries) == 0 {
+		return nil, bad(0, errors.New("it lists no target"))
+	}
+	offset := 0
+	for _, entry := range entries {
+		offset += strings.Index(text[offset:], string(entry))
+		decoder, target := json.NewDecoder(strings.NewReader(string(entry))), Target{}
+		decoder.DisallowUnknownFields()
+		err := cmp.Or(decoder.Decode(&target), target.complete())
+		if slices.ContainsFunc(targets, func(other Target) bool { return other.ID == target.ID }) {
+			err = fmt.Errorf("target_id %q is used twice", target.ID)
+		}
+		if err != nil {
+			return nil, bad(int64(offset), fmt.Errorf("in the target that starts here: %w", err))
+		}
+		targets, offset = append(targets, target), offset+len(entry)
+	}
+	return targets, nil
+}
+
+// complete checks a target as it was typed, and fills in its defaults.
+func (t *Target) complete() (err error) {
+	names := strings.Fields("target_id node_id hostname vm_name ip_address repo_path")
+	for i, field := range []*string{&t.ID, &t.NodeID, &t.Hostname, &t.VMName, &t.IPAddress, &t.RepoPath} {
+		if *field = strings.TrimSpace(*field); *field == "" {
+			return fmt.Errorf("%s is required", names[i])
+		}
+	}
+	if !filepath.IsAbs(t.RepoPath) && !strings.HasPrefix(t.RepoPath, "~") {
+		return errors.New("repo_path must be absolute")
+	}
+	t.RepoPath, err = hermeshome.Absolute(t.RepoPath)
+	return cmp.Or(err, oneOf("role", &t.Role, "coding-node", "runtime-node", "mixed-node"), oneOf("state", &t.State, "idle", "busy", "degraded", "offline"))
+}
+
+// oneOf holds value to choices, of which the first is the default.
+func oneOf(name string, value *string, choices ...string) error {
+	if *value = cmp.Or(strings.ToLower(strings.TrimSpace(*value)), choices[0]); !slices.Contains(choices, *value) {
+		return fmt.Errorf("%s is %q, not one of %s", name, *value, strings.Join(choices, ", "))
+	}
+	return nil
+}
+
+// admit returns the real paths of the repository and of a folder in it, if the target takes tasks there.
+func (t Target) admit(directory string) (repo, inside string, err error) {
+	if !t.OpenCodeReady || t.State == "offline" {
+		return "", "", problem.New("target_unavailable", "target %s is not OpenCode-ready for MCP execution (opencode_ready: %t, state: %s)", t.ID, t.OpenCodeReady, t.State).
+			WithHint("Choose another with list_targets, or change the targets file.")
+	}
+	if repo, err = filepath.EvalSymlinks(t.RepoPath); err != nil {
+		return "", "", problem.New(problem.NotConfigured, "The repo_path of %s cannot be used: %v", t.ID, err).WithHint("Tasks run on the server's own machine. Correct the targets file.")
+	}
+	if !filepath.IsAbs(directory) {
+		directory = filepath.Join(repo, directory)
+	}
+	inside, err = filepath.EvalSymlinks(directory)
+	if info, statErr := os.Stat(inside); err != nil || statErr != nil || !info.IsDir() || !within(repo, inside) {
+		return "", "", problem.New(problem.InvalidArgument, "directory %.300q is not a folder inside the repo_path of %s", directory, t.ID).
+			WithHint("Give %s or a folder below it.", t.RepoPath)
+	}
+	return repo, inside, nil
+}
+
+func within(folder, path string) bool {
+	relative, err := filepath.Rel(folder, path)
+	return err == nil && filepath.IsLocal(relative)
+}
