@@ -82,7 +82,7 @@ func run() (err error) {
 				err = errors.Join(err, benchHTTP(ours, store))
 			}
 		case name == "opencode":
-			err = errors.Join(benchOpenCode(ours, 0), benchOpenCode(ours, 5000), benchOpenCode(ours, 50_000))
+			err = errors.Join(benchOpenCode(ours, 0), benchOpenCode(ours, 5000), benchOpenCode(ours, 20_000))
 		case realhermes.Path() == "":
 			fmt.Printf("\nSkipping %s: set %s.\n", name, realhermes.Variable)
 		case name == "gateway":

@@ -165,6 +165,10 @@ func TestCodingTaskTellsTheTruth(t *testing.T) {
 	} {
 		Contains(t, s.ok("run_task", coding(script)).Get("error").Str, cause)
 	}
+	rejected := `echo '{"type":"tool_use","part":{"tool":"write","state":{"status":"error","error":"This run cannot ask the user for permission"}}}'; `
+	reply = <-s.Request("tools/call", args{"name": "run_task", "arguments": coding(rejected + w.answer("done")), "_meta": args{"progressToken": 1}})
+	Contains(t, reply.Get("error").Str, "refused a permission")
+	Contains(t, <-s.Other, "notifications/progress", "used write (error)")
 	_ = s.Close()
 	for line := range strings.Lines(s.stderr.String()) {
 		Equal(t, "a log line is JSON", gjson.Get(line, "msg").Str, "task ended")

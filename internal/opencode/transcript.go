@@ -16,10 +16,10 @@ const maxCutStreams = 10
 
 // transcript is what the events of one run have said so far.
 type transcript struct {
-	session, finishReason string
-	texts                 []string
-	failure, toolError    string
-	cutStreams            int
+	session, finishReason         string
+	texts                         []string
+	failure, toolError, rejection string
+	cutStreams                    int
 	// unfinished is the start of a line that is still being written.
 	unfinished []byte
 }
@@ -56,6 +56,10 @@ func (t *transcript) finish(progress func(string)) {
 		tool, state := part.Get("tool").Str, part.Get("state")
 		if state.Get("status").Str == "error" {
 			t.toolError = fmt.Sprintf("%.60s: %.500s", tool, cmp.Or(state.Get("error.message").Str, state.Get("error").Str))
+			// Version 1 ends the run here. Version 2 goes on, to an answer that sounds like success.
+			if strings.Contains(t.toolError, "cannot ask the user for permission") {
+				t.rejection = t.toolError
+			}
 		}
 		progress(fmt.Sprintf("OpenCode used %.60s (%.20s)", tool, state.Get("status").Str))
 	case "step_finish":
@@ -78,13 +82,15 @@ func (t *transcript) runaway() error {
 	return nil
 }
 
-// verdict is nil only after exit status 0, no error event and a last step that stopped of itself.
+// verdict is nil only after exit status 0, no error event, no rejected permission and a last step that stopped of itself.
 func (t *transcript) verdict(exit *os.ProcessState, complaint string) error {
 	switch {
 	case t.failure != "":
 		return fmt.Errorf("OpenCode reported an error: %.2000s", plain(t.failure))
 	case !exit.Success():
 		return fmt.Errorf("OpenCode ended with %v: %s", exit, cmp.Or(complaint, "no cause given"))
+	case t.rejection != "":
+		return fmt.Errorf("OpenCode was refused a permission: %s", t.rejection)
 	case t.finishReason == "stop":
 		return nil
 	case t.finishReason == "length":
