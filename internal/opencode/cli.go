@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -51,7 +52,7 @@ func (r *run) command(ctx context.Context) (*exec.Cmd, error) {
 		r.secondVersion.Store(build, second)
 	}
 	args := []string{"run", "--pure", "--format", "json", "--dir", r.task.Directory}
-	if second == true { //nolint:staticcheck // second is not a bool but an any
+	if second == true {
 		args = []string{"run", "--standalone", "--format", "json"}
 	}
 	if agent := r.task.note("agent"); agent != "" {
@@ -63,7 +64,7 @@ func (r *run) command(ctx context.Context) (*exec.Cmd, error) {
 		args = append(args, "--title="+r.task.ID) // spares a call to the model
 	}
 	cmd := exec.Command(program, args...) //nolint:noctx // invoke ends the whole tree
-	cmd.Dir, cmd.Env, cmd.Stdin = r.task.Directory, append(environment, gitLimits(ctx, r.target, r.repo)...), strings.NewReader(r.task.Text)
+	cmd.Dir, cmd.Env, cmd.Stdin = r.task.Directory, slices.Concat(environment, gitLimits(ctx, r.target, r.repo)), strings.NewReader(r.task.Text)
 	cmd.SysProcAttr, cmd.WaitDelay = ownGroup(), pollInterval
 	return cmd, context.Cause(ctx)
 }
