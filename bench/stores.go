@@ -21,6 +21,10 @@ type shape struct {
 	// toolBytes is the usual size of a tool's output.
 	toolBytes int
 	words     []string
+	// images is how many chats end with an inline image of 20 MB.
+	images int
+	// old stores have the schema of Hermes 0.13, which has no routing table.
+	old bool
 }
 
 var (
@@ -28,15 +32,17 @@ var (
 	han   = vocabulary([]rune("京都東大阪電車時間会議予定明日今週来月天気仕事学校料理音楽映画旅行写真電話家族友達"), 1, 4, "")
 
 	shapes = map[string]shape{
-		"small": {20, 2000, 1000, 60, 1500, latin},
-		"usual": {200, 50_000, 1000, 60, 1500, latin},
-		"large": {2000, 500_000, 1000, 60, 1500, latin},
+		"small": {20, 2000, 1000, 60, 1500, latin, 0, false},
+		"usual": {200, 50_000, 1000, 60, 1500, latin, 0, false},
+		"large": {2000, 500_000, 1000, 60, 1500, latin, 0, false},
 		// Shapes that the code was not tuned to.
-		"one-session": {1, 50_000, 1 << 30, 1 << 30, 1500, latin},
-		"many-chats":  {10_000, 100_000, 1000, 60, 1500, latin},
-		"compacted":   {2, 12_000, 1 << 30, 8, 1500, latin},
-		"tool-heavy":  {50, 10_000, 1000, 60, 60_000, latin},
-		"cjk":         {200, 50_000, 1000, 60, 1500, han},
+		"one-session": {1, 50_000, 1 << 30, 1 << 30, 1500, latin, 0, false},
+		"many-chats":  {10_000, 100_000, 1000, 60, 1500, latin, 0, false},
+		"compacted":   {2, 12_000, 1 << 30, 8, 1500, latin, 0, false},
+		"tool-heavy":  {50, 10_000, 1000, 60, 60_000, latin, 0, false},
+		"cjk":         {200, 50_000, 1000, 60, 1500, han, 0, false},
+		"images":      {20, 2000, 1000, 60, 1500, latin, 5, false},
+		"v0.13":       {200, 50_000, 1 << 30, 1 << 30, 1500, latin, 0, true},
 	}
 )
 
@@ -67,7 +73,17 @@ func originOf(chat int) sample.Origin {
 // build writes a store in which a few chats are far busier than the rest.
 func (s shape) build(dir string) error {
 	const step = 10 * time.Second
-	home, err := sample.Create(dir, sample.Options{Start: time.Now().Add(-2 * step * time.Duration(s.rows+s.chats*4)), Step: step})
+	options := sample.Options{Start: time.Now().Add(-2 * step * time.Duration(s.rows+s.chats*4)), Step: step}
+	if s.old {
+		for _, release := range []string{"v0.6", "v0.13"} {
+			migration, err := os.ReadFile(filepath.Join("testdata", "schemas", release+".sql"))
+			if err != nil {
+				return err
+			}
+			options.Schema += string(migration)
+		}
+	}
+	home, err := sample.Create(dir, options)
 	if err != nil {
 		return err
 	}
@@ -88,6 +104,10 @@ func (s shape) build(dir string) error {
 			}
 			written := s.turn(random, chats[i])
 			rows, sessionRows[i] = rows+written, sessionRows[i]+written
+		}
+		for _, chat := range chats[:s.images] {
+			chat.Say("user", "\x00json:"+`[{"type":"text","text":"Look"},{"type":"image_url","image_url":{"url":"data:image/png;base64,`+strings.Repeat("AAAA", 5<<20)+`"}}]`)
+			s.turn(random, chat)
 		}
 	})
 	home.WriteDirectory(chats...)
@@ -127,7 +147,7 @@ func prepare(cache, name string, peer *contender) (string, error) {
 			return "", err
 		}
 	}
-	if peer == nil {
+	if peer == nil || s.old { // it would migrate the master
 		return dir, nil
 	}
 	client, err := peer.start(dir)
@@ -152,7 +172,9 @@ func scratchCopy(master string) (dir string, remove func(), err error) {
 	if err != nil {
 		return "", remove, err
 	}
-	home.Exec("UPDATE gateway_routing SET scope = ?", filepath.Join(dir, "sessions"))
+	if home.HasRoutingTable() {
+		home.Exec("UPDATE gateway_routing SET scope = ?", filepath.Join(dir, "sessions"))
+	}
 	if err := home.Close(); err != nil {
 		return "", remove, err
 	}

@@ -13,6 +13,7 @@ import (
 	"io"
 	"slices"
 
+	"github.com/disintegration/imaging"
 	_ "golang.org/x/image/bmp" // registers its decoder
 	"golang.org/x/image/draw"
 	_ "golang.org/x/image/webp" // registers its decoder
@@ -73,7 +74,8 @@ func Fit(ctx context.Context, source io.ReadSeeker, budget int) (mimeType string
 	case <-ctx.Done():
 		return "", nil, ctx.Err()
 	}
-	decoded, _, err := image.Decode(bytes.NewReader(data))
+	// The new file has no EXIF to say which way is up.
+	decoded, err := imaging.Decode(bytes.NewReader(data), imaging.AutoOrientation(true))
 	if err != nil {
 		return "", nil, fmt.Errorf("the image is damaged: %w", err)
 	}

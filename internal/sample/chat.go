@@ -127,7 +127,7 @@ func (c *Chat) Touch() {
 	}
 	h.Transaction(func() {
 		h.entries[c.Key] = entry
-		h.entriesChanged = h.entriesChanged || len(h.columns["gateway_routing"]) == 0
+		h.entriesChanged = h.entriesChanged || !h.HasRoutingTable()
 		h.Insert("gateway_routing", map[string]any{
 			"scope": filepath.Join(h.Dir, "sessions"), "session_key": c.Key, "entry_json": h.encode(entry), "updated_at": now,
 		})

@@ -254,3 +254,6 @@ func (h *Home) now() float64 {
 	// Hermes's own clock is never on a whole second; only platforms' are.
 	return float64(t.UnixMicro()|1) / 1e6
 }
+
+// HasRoutingTable reports whether the store's release keeps routes in it, besides sessions.json.
+func (h *Home) HasRoutingTable() bool { return len(h.columns["gateway_routing"]) > 0 }
