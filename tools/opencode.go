@@ -36,11 +36,15 @@ func opencodeTools(executor *opencode.Executor) []Tool {
 	}
 }
 
-func executorChecks(health opencode.Health) (checks []Check) {
+func executorChecks(ctx context.Context, executor *opencode.Executor) (checks []Check) {
+	health := executor.Health()
+	if err := executor.CheckProgram(ctx); err != nil {
+		checks = []Check{{"opencode", Failed, err.Error(), "Check --opencode-bin."}}
+	}
 	for _, fault := range health.Problems {
 		checks = append(checks, Check{Name: "opencode", Status: Failed, Detail: fault})
 	}
-	if health.OK {
+	if checks == nil {
 		checks = []Check{{Name: "opencode", Status: OK, Detail: fmt.Sprintf("executor %s; %d targets, %d busy; state in %s", health.Mode, health.Targets, health.Running, health.StateDir)}}
 	}
 	return checks
@@ -84,7 +88,7 @@ type codingTask struct {
 }
 
 func (in codingTask) task() (opencode.Task, error) {
-	const longestRun = 24 * 60 * 60 * 1000
+	const defaultRun, longestRun = 300_000, 24 * 60 * 60 * 1000
 	trim := strings.TrimSpace
 	request := opencode.Request{
 		TargetID: trim(in.TargetID), Text: trim(in.Text), Directory: trim(in.Directory), SessionID: trim(in.SessionID), Agent: trim(in.Agent), TimeoutMS: in.TimeoutMS,
@@ -102,7 +106,7 @@ func (in codingTask) task() (opencode.Task, error) {
 		}
 	}
 	if id := trim(in.TaskID); id != "" {
-		if request == (opencode.Request{TimeoutMS: in.TimeoutMS}) {
+		if request == (opencode.Request{TimeoutMS: defaultRun}) {
 			return opencode.Task{ID: id}, nil
 		}
 		faults = []string{"task_id comes with the arguments of a new task"}

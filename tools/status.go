@@ -74,7 +74,7 @@ func Diagnose(ctx context.Context, backends Backends) Status {
 		checks = append(checks, agentCheck(ctx, backends))
 	}
 	if backends.offers(ctx, OpenCode) {
-		checks = append(checks, executorChecks(backends.Executor.Health())...)
+		checks = append(checks, executorChecks(ctx, backends.Executor)...)
 	}
 	return Status{
 		OK:      !slices.ContainsFunc(checks, func(c Check) bool { return c.Status == Failed }),

@@ -8,9 +8,11 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"os/signal"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -49,6 +51,12 @@ func withApp(s *settings, run func(cmd *cobra.Command, a *app, args []string) er
 				cleanup()
 			}
 		}()
+		// A closed terminal must end our child processes too. To `start`, the signal means reload.
+		if cmd.Name() != "start" && !signal.Ignored(syscall.SIGHUP) {
+			ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP)
+			a.cleanups = append(a.cleanups, stop)
+			cmd.SetContext(ctx)
+		}
 		if err := a.wire(cmd.Context(), s); err != nil {
 			return err
 		}

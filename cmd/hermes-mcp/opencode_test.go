@@ -143,11 +143,11 @@ func TestCodingTaskTellsTheTruth(t *testing.T) {
 		WriteFile(t, filepath.Join(w.repo, name), "same\n")
 	}
 	s := w.serve("HERMES_MCP_SECRET=ours")
-	prompt := "# --version \"x\" api_key=kept\necho new >main.txt; echo \"$PWD$HERMES_MCP_SECRET\" >../made; echo same >../same; rm ../gone; " + w.answer("oc@a@b: done\u2028token=abc")
+	prompt := "# --version \"x\" api_key=kept\ncp -p main.txt ../../time; echo new >main.txt; touch -r ../../time main.txt; echo \"$PWD$HERMES_MCP_SECRET\" >../made; echo same >../same; rm ../gone; " + w.answer("oc@a@b: done\u2028token=\"a b\", next")
 	reply := s.Call("run_task", coding(prompt, "directory", "src", "session_id", nil, "agent", "-x", "timeout_ms", nil))
 	task := reply.Body()
 	Equal(t, "structured", gjson.Get(reply.Line, "result.structuredContent").Raw, task.Raw)
-	Equal(t, "summary", task.Get("summary").Str, targetPrefix+"done\u2028token=[REDACTED]")
+	Equal(t, "summary", task.Get("summary").Str, targetPrefix+"done\u2028token=[REDACTED], next")
 	Equal(t, "prompt", ReadFile(t, filepath.Join(w.dir, "prompt")), prompt)
 	Equal(t, "folder", ReadFile(t, filepath.Join(w.repo, "made")), w.repo+"/src\n")
 	Contains(t, ReadFile(t, filepath.Join(w.dir, "argv")), "--agent=-x")
@@ -184,6 +184,10 @@ func TestNoProcessOutlivesItsTask(t *testing.T) {
 	for want, end := range map[string]func(s *session, task args){
 		"cancelled cancelled_during_execution by another server": func(_ *session, task args) { other.ok("cancel_task", task) },
 		"cancelled cancelled_during_execution at end of input":   func(s *session, _ args) { _ = s.Close() },
+		"cancelled cancelled_during_execution at a hang-up": func(s *session, _ args) {
+			Must(t, s.Cmd.Process.Signal(syscall.SIGHUP))
+			_ = s.Wait()
+		},
 		"failed interrupted_on_startup": func(s *session, _ args) {
 			s.Kill()
 			Equal(t, "recovered", w.serve().ok("health", nil).Get("startup_recovered_tasks").Int(), 1)
@@ -233,13 +237,14 @@ func TestTargetsHoldTheirTasks(t *testing.T) {
 	for _, directory := range []string{"..", w.repo + "/../.config", "link", "missing", "src/main.txt", w.dir} {
 		s.fails("invalid_argument", "create_task", coding("x", "directory", directory))
 	}
-	for _, bad := range []args{coding(" "), coding(strings.Repeat("x", 20_001)), coding("x", "timeout_ms", 0), coding("x", "task_id", "task_1"), {}} {
+	for _, bad := range []args{coding(" "), coding(strings.Repeat("x", 20_001)), coding("x", "timeout_ms", 0), coding("x", "task_id", "task_1"), {"task_id": "task_1", "timeout_ms": 5}, {}} {
 		s.fails("invalid_argument", "submit_task", bad)
 	}
 	app := targetJSON("app", w.repo, "")
 	for text, cause := range map[string]string{
 		"[]": "no target", "[\n" + app + ",\n" + app + "]": "line 3", "[\n\n" + app + ",]": "line 3", `[{"target_id": "x"}]`: "node_id is required",
 		"[" + targetJSON("app", w.repo, `, "git_ready": "false"`) + "]": "git_ready", "[" + targetJSON("app", w.repo, `, "chat_id": 1`) + "]": "chat_id",
+		"[" + targetJSON("app", w.repo, `, "opencode_ready": false`) + "]": "twice",
 	} {
 		w.targets(text)
 		Contains(t, s.fails("invalid_file", "list_targets", nil), "targets.json", cause)
@@ -249,6 +254,9 @@ func TestTargetsHoldTheirTasks(t *testing.T) {
 	s.fails("target_unavailable", "run_task", coding("x", "target_id", "off"))
 	s.ok("submit_task", coding("sleep 60", "target_id", "inner"))
 	s.fails("busy", "run_task", coding("x", "target_id", "outer"))
+
+	w.targets("[" + targetJSON("app", w.dir+"/missing", "") + "]")
+	Contains(t, run(t, command(w.home, "doctor", "--toolsets=opencode", "--opencode-bin=/usr/bin/false")).stdout, "repo_path", "gave no version")
 }
 
 func TestGitObeysTheTarget(t *testing.T) {
@@ -261,7 +269,7 @@ func TestGitObeysTheTarget(t *testing.T) {
 	for _, push := range []bool{false, true} {
 		for _, pull := range []bool{false, true} {
 			w.targets("[" + targetJSON("app", w.repo, fmt.Sprintf(`, "push_allowed": %t, "pull_allowed": %t`, push, pull)) + "]")
-			s.ok("run_task", coding("for verb in 'push origin HEAD' fetch; do git $verb >&2 && echo true || echo false; done >../allowed"))
+			s.ok("run_task", coding("for verb in '-c a.b=c push origin HEAD' '-C src fetch'; do git $verb >&2 && echo true || echo false; done >../allowed"))
 			Equal(t, "push and pull", ReadFile(t, filepath.Join(w.dir, "allowed")), fmt.Sprintf("%t\n%t\n", push, pull))
 		}
 	}

@@ -88,6 +88,8 @@ func TestRealOpenCode(t *testing.T) {
 		Equal(t, "artifacts after a rejection", do("failed", "write "+w.repo+"/guarded.txt").Get("artifacts").Raw, "[]")
 		Equal(t, "artifacts of an unknown agent", do("failed", "write "+w.repo+"/other.txt", "agent", "nobody").Get("artifacts").Raw, "[]")
 		Equal(t, "a long answer is whole", s.wholeSummary(do("succeeded", "ramble")) == targetPrefix+longAnswer, true)
+		do("succeeded", "shell git push 2>../refusal")
+		Contains(t, ReadFile(t, filepath.Join(w.dir, "refusal")), "push_allowed")
 
 		task := idOf(s.ok("submit_task", coding("DO:shell sleep 200 & echo $! $$ $PPID >../pids; wait")))
 		gone := w.awaitStrays(3)

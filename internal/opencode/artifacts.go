@@ -48,7 +48,7 @@ type fileState struct {
 
 var digestSeed = maphash.MakeSeed()
 
-// scan lists the files under repo, but for git's and our own. Given an earlier scan, it reads only the files that look changed.
+// scan lists the files under repo, but for git's and our own. Given an earlier scan, it reads only the files that size cannot tell apart.
 func scan(ctx context.Context, repo, stateDir string, earlier tree) tree {
 	files, budget := tree{}, int64(maxComparedTotal)
 	stateDir, _ = filepath.EvalSymlinks(stateDir)                                      // it exists, being open
@@ -65,9 +65,7 @@ func scan(ctx context.Context, repo, stateDir string, earlier tree) tree {
 		}
 		file, old := fileState{size: info.Size(), modified: info.ModTime().UnixNano(), mode: info.Mode()}, earlier[path]
 		switch {
-		case file.size == old.size && file.modified == old.modified:
-			file.digest = old.digest
-		case earlier != nil && old.digest == 0, !file.mode.IsRegular():
+		case earlier != nil && (old.digest == 0 || old.size != file.size), !file.mode.IsRegular():
 		case file.size <= min(maxComparedFile, budget) && !strings.Contains(path[len(repo):], "node_modules"):
 			file.digest, budget = digestOf(path), budget-file.size
 		}

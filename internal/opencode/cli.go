@@ -11,7 +11,6 @@ import (
 	"os/exec"
 	"regexp"
 	"runtime"
-	"slices"
 	"strings"
 	"time"
 
@@ -26,33 +25,45 @@ const (
 	complaintBytes = 2000
 )
 
+// isSecondVersion reports whether program is OpenCode 2 or later. Asking is slow, so each build is asked once.
+func (e *Executor) isSecondVersion(ctx context.Context, program string, environment []string) (bool, error) {
+	info, err := os.Stat(program)
+	if err != nil {
+		return false, err
+	}
+	build := fmt.Sprint(program, info.ModTime(), info.Size())
+	if second, known := e.secondVersion.Load(build); known {
+		return second == true, nil
+	}
+	probe, said := exec.CommandContext(ctx, program, "--version"), strings.Builder{}
+	probe.Env, probe.Stderr, probe.WaitDelay = environment, &said, pollInterval
+	printed, err := probe.Output()
+	major := regexp.MustCompile(`(\d+)\.\d+\.\d+`).FindSubmatch(printed)
+	if major == nil {
+		return false, cmp.Or(context.Cause(ctx), fmt.Errorf("`%s --version` gave no version (%w): %.500s", program, cmp.Or(err, io.EOF), plain(said.String())))
+	}
+	second := string(major[1]) != "0" && string(major[1]) != "1"
+	e.secondVersion.Store(build, second)
+	return second, nil
+}
+
 // command returns `opencode run` for the task, as the installed version spells it.
 func (r *run) command(ctx context.Context) (*exec.Cmd, error) {
 	program, err := r.program()
 	if err != nil {
 		return nil, err
 	}
-	environment := append(hermeshome.ChildEnvironment(), taskVariable+"="+r.task.ID, "PWD="+r.task.Directory, "NO_COLOR=1")
-	info, err := os.Stat(program)
+	path, err := r.guardGit()
 	if err != nil {
 		return nil, err
 	}
-	build := fmt.Sprint(program, info.ModTime(), info.Size())
-	second, known := r.secondVersion.Load(build)
-	if !known {
-		probe := exec.CommandContext(ctx, program, "--version")
-		var said strings.Builder
-		probe.Env, probe.Stderr, probe.WaitDelay = environment, &said, pollInterval
-		printed, err := probe.Output()
-		major := regexp.MustCompile(`(\d+)\.\d+\.\d+`).FindSubmatch(printed)
-		if major == nil {
-			return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("`%s --version` gave no version (%w): %.500s", program, cmp.Or(err, io.EOF), plain(said.String())))
-		}
-		second = string(major[1]) != "0" && string(major[1]) != "1"
-		r.secondVersion.Store(build, second)
+	environment := append(hermeshome.ChildEnvironment(), taskVariable+"="+r.task.ID, "PWD="+r.task.Directory, "PATH="+path, "NO_COLOR=1")
+	second, err := r.isSecondVersion(ctx, program, environment)
+	if err != nil {
+		return nil, err
 	}
 	args := []string{"run", "--pure", "--format", "json", "--dir", r.task.Directory}
-	if second == true {
+	if second {
 		args = []string{"run", "--standalone", "--format", "json"}
 	}
 	if agent := r.task.note("agent"); agent != "" {
@@ -64,35 +75,9 @@ func (r *run) command(ctx context.Context) (*exec.Cmd, error) {
 		args = append(args, "--title="+r.task.ID) // spares a call to the model
 	}
 	cmd := exec.Command(program, args...) //nolint:noctx // invoke ends the whole tree
-	cmd.Dir, cmd.Env, cmd.Stdin = r.task.Directory, slices.Concat(environment, gitLimits(ctx, r.target, r.repo)), strings.NewReader(r.task.Text)
+	cmd.Dir, cmd.Env, cmd.Stdin = r.task.Directory, environment, strings.NewReader(r.task.Text)
 	cmd.SysProcAttr, cmd.WaitDelay = ownGroup(), pollInterval
 	return cmd, context.Cause(ctx)
-}
-
-// gitLimits returns the variables that make git refuse what the target does not allow.
-func gitLimits(ctx context.Context, target Target, repo string) (variables []string) {
-	const noPush, noPull = "url.push-not-allowed://.", "url.pull-not-allowed://."
-	count := 0
-	_, _ = fmt.Sscan(os.Getenv("GIT_CONFIG_COUNT"), &count) // usually unset
-	set := func(key, value string) {
-		variables = append(variables, fmt.Sprintf("GIT_CONFIG_KEY_%d=%s", count, key), fmt.Sprintf("GIT_CONFIG_VALUE_%d=%s", count, value))
-		count++
-	}
-	if !target.PushAllowed {
-		set(noPush+"pushInsteadOf", "")
-	}
-	remotes, _ := exec.CommandContext(ctx, "git", "-C", repo, "config", "--get-regexp", `^remote\..*\.(push)?url$`).Output() // none, without git
-	for line := range strings.Lines(string(remotes)) {
-		switch key, url, _ := strings.Cut(strings.TrimSpace(line), " "); {
-		case strings.HasSuffix(key, ".pushurl") && !target.PushAllowed:
-			set(noPush+"insteadOf", url)
-		case strings.HasSuffix(key, ".url") && !target.PullAllowed:
-			if set(noPull+"insteadOf", url); target.PushAllowed {
-				set("url."+url+".pushInsteadOf", url)
-			}
-		}
-	}
-	return append(variables, fmt.Sprint("GIT_CONFIG_COUNT=", count))
 }
 
 // invoke runs OpenCode until it or ctx ends, and leaves none of its processes. nil means that the task succeeded.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
@@ -140,7 +141,19 @@ type Health struct {
 	Problems  []string `json:"problems,omitempty"`
 }
 
-// Health checks the targets, the state and the program.
+// CheckProgram runs OpenCode to see that it starts, which takes a second.
+func (e *Executor) CheckProgram(ctx context.Context) error {
+	program, _ := e.program() // Health reports a missing one
+	if program == "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, lockWait)
+	defer cancel()
+	_, err := e.isSecondVersion(ctx, program, hermeshome.ChildEnvironment())
+	return err
+}
+
+// Health checks the targets, the state and that the program exists.
 func (e *Executor) Health() Health {
 	targets, targetsErr := readTargets(e.TargetsFile)
 	health := Health{Service: e.Service, Mode: e.Mode, StateDir: e.StateDir, Targets: len(targets)}
@@ -149,7 +162,13 @@ func (e *Executor) Health() Health {
 		return e.unread
 	})
 	_, programErr := e.program()
-	for _, err := range []error{targetsErr, stateErr, programErr} {
+	faults := []error{targetsErr, stateErr, programErr}
+	for _, target := range targets {
+		if _, _, err := target.admit("."); problem.Is(err, problem.NotConfigured) {
+			faults = append(faults, err)
+		}
+	}
+	for _, err := range faults {
 		if err != nil {
 			health.Problems = append(health.Problems, err.Error())
 		}

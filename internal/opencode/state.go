@@ -146,8 +146,8 @@ func (s *state) scratch(id, suffix string) string { return filepath.Join(s.dir, 
 
 func (s *state) release(id string, lock *flock.Flock) {
 	_ = lock.Close() // closing the file ends the lock regardless
-	for _, suffix := range []string{".lock", ".out", ".err"} {
-		_ = os.Remove(s.scratch(id, suffix)) // if it is there
+	for _, suffix := range []string{".lock", ".out", ".err", ".bin"} {
+		_ = os.RemoveAll(s.scratch(id, suffix)) // if it is there
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
@@ -39,7 +41,7 @@ func (t Target) prefix() string { return "oc@" + t.VMName + "@" + t.IPAddress + 
 
 // readTargets is called for each use, so that the file alone says which targets exist.
 func readTargets(path string) (targets []Target, err error) {
-	const hint = "The targets file is a JSON array of targets; docs/opencode.md has one. --targets-file names it."
+	const hint = "The targets file is a JSON array of targets; deploy/targets.json is a sample. --targets-file names it."
 	text, err := hermeshome.ReadText(path)
 	if err != nil {
 		return nil, problem.New(problem.NotConfigured, "Cannot read the targets: %v", err).WithHint(hint)
@@ -54,7 +56,7 @@ func readTargets(path string) (targets []Target, err error) {
 		return nil, bad(syntax.Offset, err)
 	}
 	if len(entries) == 0 {
-		return nil, bad(0, errors.New("it lists no target"))
+		return nil, bad(0, errors.New("it is no array of targets, or lists no target"))
 	}
 	offset := 0
 	for _, entry := range entries {
@@ -62,6 +64,17 @@ func readTargets(path string) (targets []Target, err error) {
 		decoder, target := json.NewDecoder(strings.NewReader(string(entry))), Target{}
 		decoder.DisallowUnknownFields()
 		err := cmp.Or(decoder.Decode(&target), target.complete())
+		seen := map[string]bool{}
+		for key := range gjson.ParseBytes(entry).ForEach {
+			if name := strings.ToLower(key.Str); seen[name] {
+				err = fmt.Errorf("%s is given twice", name)
+			} else {
+				seen[name] = true
+			}
+		}
+		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			err = fmt.Errorf("%s must be a JSON %s, not a %s", cmp.Or(mistyped.Field, "a target"), mistyped.Type.Kind(), mistyped.Value)
+		}
 		if slices.ContainsFunc(targets, func(other Target) bool { return other.ID == target.ID }) {
 			err = fmt.Errorf("target_id %q is used twice", target.ID)
 		}
@@ -98,12 +111,15 @@ func oneOf(name string, value *string, choices ...string) error {
 
 // admit returns the real paths of the repository and of a folder in it, if the target takes tasks there.
 func (t Target) admit(directory string) (repo, inside string, err error) {
-	if !t.OpenCodeReady || t.State == "offline" {
+	if !t.OpenCodeReady || t.State == "offline" || t.State == "busy" {
 		return "", "", problem.New("target_unavailable", "target %s is not OpenCode-ready for MCP execution (opencode_ready: %t, state: %s)", t.ID, t.OpenCodeReady, t.State).
 			WithHint("Choose another with list_targets, or change the targets file.")
 	}
 	if repo, err = filepath.EvalSymlinks(t.RepoPath); err != nil {
 		return "", "", problem.New(problem.NotConfigured, "The repo_path of %s cannot be used: %v", t.ID, err).WithHint("Tasks run on the server's own machine. Correct the targets file.")
+	}
+	if strings.HasPrefix(directory, "~/") {
+		directory, _ = hermeshome.Absolute(directory) // repo_path's rule follows regardless
 	}
 	if !filepath.IsAbs(directory) {
 		directory = filepath.Join(repo, directory)

@@ -64,7 +64,7 @@ func now() string { return time.Now().UTC().Format("2006-01-02T15:04:05.000000-0
 var (
 	anyPrefix = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^oc@[^@\s]+@\S+:(\s+|$)`) })
 	secrets   = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i)(authorization:\s*bearer\s+|(?:token|api[_-]?key|secret)=)[^\s=]\S*`)
+		return regexp.MustCompile(`(?i)(authorization:\s*bearer\s+|(?:token|api[_-]?key|secret)=)(?:"[^"\n]*"|'[^'\n]*'|[^\s=,;&)"'][^\s,;&)"']*)`)
 	})
 )
 
