@@ -52,6 +52,7 @@ func timeStore(c *contender, master string, s shape) *samples {
 	t.timeStarts()
 	t.serve(t.timeReads, t.timeAfterIdling, t.timeAfterWrites, func() { t.notePeakMemory("Peak memory, MB") }, t.timeSearches)
 	t.timeCommandLine()
+	t.serve(func() { t.add("Idle CPU, % of a core", idleCPU(t.pid)) })
 	t.timeEvents("wal", "WAL")
 	t.timeEvents("delete", "rollback journal")
 	return t.samples

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net/http"
 	"net/http/httptest"
 	"path"
 	"path/filepath"
@@ -63,7 +64,7 @@ func TestRandomPoliciesAgainstAModel(t *testing.T) {
 	}
 	tokens, err := access.ParseTokens("secret:p")
 	Must(t, err)
-	request := httptest.NewRequest("POST", "http://localhost/mcp", nil)
+	request := httptest.NewRequest(http.MethodPost, "http://localhost/mcp", nil)
 	request.Header.Set("Authorization", "Bearer secret")
 	for range 100 {
 		globs, sets, readOnly := some("* hb_* *_list* messages_???? hermes_ask events_wait"), some("messaging agent board"), random.IntN(2) == 0
