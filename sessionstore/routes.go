@@ -154,21 +154,48 @@ func (t *routeTable) sync(r *reader, thorough bool) (saved map[string]*route, re
 
 // load reads entries, of which the last for a key wins, and notes them in byHash.
 func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string, args ...any) (map[string]*route, error) {
-	byKey := map[string]*route{}
-	var key, entry string
+	const batchSize = 128
+	type keyedRoute struct {
+		key string
+		*route
+	}
+	var (
+		loaded     []keyedRoute
+		key, entry string
+		// Parsing takes as long as reading, so full batches are parsed meanwhile.
+		parsing sync.WaitGroup
+		batch   = map[*route]string{}
+	)
+	parse := func(batch map[*route]string) {
+		for blank, entry := range batch {
+			*blank = *parseRoute(gjson.Parse(entry))
+		}
+	}
 	query := "SELECT coalesce(session_key, ''), coalesce(entry_json, '') FROM gateway_routing " + selection
-	return byKey, r.each(query, args, func(rows *sqlx.Rows) error {
+	err := r.each(query, args, func(rows *sqlx.Rows) error {
 		err := rows.Scan(&key, &entry)
 		hash := maphash.String(hashSeed, entry)
-		parsed := cmp.Or(t.byHash[hash], byHash[hash])
-		if parsed == nil {
-			parsed = parseRoute(gjson.Parse(entry))
+		found := cmp.Or(t.byHash[hash], byHash[hash])
+		if found == nil {
+			found = &route{}
+			batch[found] = entry
 		}
-		if byHash[hash] = parsed; parsed.sessionID != "" {
-			byKey[key] = parsed
+		byHash[hash], loaded = found, append(loaded, keyedRoute{key, found})
+		if full := batch; len(full) == batchSize {
+			batch = make(map[*route]string, batchSize)
+			parsing.Go(func() { parse(full) })
 		}
 		return err
 	})
+	parse(batch)
+	parsing.Wait()
+	byKey := make(map[string]*route, len(loaded))
+	for _, each := range loaded {
+		if each.sessionID != "" {
+			byKey[each.key] = each.route
+		}
+	}
+	return byKey, err
 }
 
 // parseRouteFile indexes sessions.json. An entry is parsed when first needed,
