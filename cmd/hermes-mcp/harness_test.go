@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -31,6 +32,8 @@ var ada = sample.DM("telegram", "1001", "Ada")
 
 func TestMain(m *testing.M) {
 	realhermes.Isolate()
+	// With the whole program linked in, a change to any of it voids go test's cached result.
+	runtime.KeepAlive(main)
 	dir, err := os.MkdirTemp("", "hermes-mcp-test-")
 	if err != nil {
 		panic(err)
