@@ -213,6 +213,9 @@ func TestCallsEndWithTheirClientAndAreBounded(t *testing.T) {
 	}
 	Eventually(t, "the caller is at its limit", func() bool {
 		status, _ := l.request(http.MethodPost, "/mcp", rpc("ping", args{}), as("reader"))
+		if status != http.StatusTooManyRequests { // the ping may have cost a wait its place
+			waits = append(waits, l.hold(as("reader")))
+		}
 		return status == http.StatusTooManyRequests
 	})
 	Must(t, l.call("conversations_list", nil, as("admin")).Err())
