@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -67,7 +66,7 @@ func checkObject(path, text string) error {
 	// gjson is the faster judge, but only encoding/json says where the fault is.
 	err := json.Unmarshal([]byte(text), new(json.RawMessage))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("%s, line %d: %w", path, 1+strings.Count(text[:syntax.Offset], "\n"), err)
+		return fmt.Errorf("%s, line %d: %w", path, hermeshome.LineAt(text, int(syntax.Offset)), err)
 	}
 	return fmt.Errorf("%s is not valid JSON", path)
 }

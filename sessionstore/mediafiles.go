@@ -72,7 +72,7 @@ func (s *Store) OpenInMediaRoot(path string) (*os.File, error) {
 		return nil, ErrOutsideMedia
 	}
 	for _, root := range s.options.MediaRoots {
-		if name, err := filepath.Rel(root, path); err == nil && filepath.IsLocal(name) {
+		if name, ok := hermeshome.Below(root, path); ok {
 			return s.openWithin(root, name)
 		}
 	}

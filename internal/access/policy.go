@@ -34,7 +34,7 @@ func LoadPolicy(path string, toolsets []string) (Policy, error) {
 	}
 	err = yaml.Load([]byte(text), &file, yaml.WithKnownFields(), yaml.WithUniqueKeys())
 	if blank := regexp.MustCompile(`(?m)^[^#\n]*\bread_only:[ \t]*([,}#]|\r?$)`).FindStringIndex(text); blank != nil {
-		err = fmt.Errorf("line %d: read_only has no value", 1+strings.Count(text[:blank[0]], "\n"))
+		err = fmt.Errorf("line %d: read_only has no value", hermeshome.LineAt(text, blank[0]))
 	}
 	policy := Policy{}
 	for _, name := range slices.Sorted(maps.Keys(file.Profiles)) {
@@ -62,7 +62,7 @@ func LoadPolicy(path string, toolsets []string) (Policy, error) {
 
 func lineOf(text, word string) int {
 	at := regexp.MustCompile(`(?im)^(?:[^#\n]*[^\w#\n])?` + regexp.QuoteMeta(word) + `(?:[^\w:]|$)`).FindStringIndex(text)
-	return 1 + strings.Count(text[:append(at, 0)[0]], "\n")
+	return hermeshome.LineAt(text, append(at, 0)[0])
 }
 
 func normal(name string) string { return strings.ToLower(strings.TrimSpace(name)) }

@@ -40,8 +40,7 @@ func (w Workspaces) Parse(text string) (kind, path string, err error) {
 }
 
 func below(root, path string) (string, bool) {
-	rest, err := filepath.Rel(resolved(root), resolved(path))
-	return rest, err == nil && filepath.IsLocal(rest)
+	return hermeshome.Below(resolved(root), resolved(path))
 }
 
 // resolved follows the links in as much of path as exists.

@@ -130,6 +130,17 @@ func Absolute(path string) (string, error) {
 	return filepath.Abs(path)
 }
 
+// Below returns path relative to folder, and whether it lies there. Links are not followed.
+func Below(folder, path string) (rest string, ok bool) {
+	rest, err := filepath.Rel(folder, path)
+	return rest, err == nil && filepath.IsLocal(rest)
+}
+
+// LineAt returns the number of the line that a byte offset of text falls in.
+func LineAt(text string, offset int) int {
+	return 1 + strings.Count(text[:min(offset, len(text))], "\n")
+}
+
 // ReadText returns a file's text, honouring and removing a byte order mark.
 func ReadText(path string) (string, error) {
 	raw, err := os.ReadFile(path)

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"runtime"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
@@ -156,7 +157,7 @@ func outputFault(stdout, stderr *os.File) error {
 	return nil
 }
 
-var controls = regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]|[\x00-\x08\x0b-\x1f]`)
+var controls = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-9;?]*[a-zA-Z]|[\x00-\x08\x0b-\x1f]`) })
 
 // complaint returns the end of stderr as plain text.
 func complaint(stderr *os.File) string {
@@ -165,5 +166,5 @@ func complaint(stderr *os.File) string {
 }
 
 func plain(text string) string {
-	return strings.TrimSpace(strings.ToValidUTF8(controls.ReplaceAllString(text, ""), ""))
+	return strings.TrimSpace(strings.ToValidUTF8(controls().ReplaceAllString(text, ""), ""))
 }

@@ -212,19 +212,32 @@ func (e *Executor) Targets() ([]Target, error) {
 }
 
 // Target returns one of Targets.
-func (e *Executor) Target(id string) (Target, error) { return findTarget(id)(e.Targets()) }
-
-func findTarget(id string) func([]Target, error) (Target, error) {
-	return func(targets []Target, err error) (Target, error) {
-		missing := problem.New(problem.NotFound, "target not found: %.80s", id).WithHint("Choose one of the candidates.")
-		for _, target := range targets {
-			if target.ID == id {
-				return target, err
-			}
-			missing.Candidates = append(missing.Candidates, target.ID)
-		}
-		return Target{}, cmp.Or(err, error(missing))
+func (e *Executor) Target(id string) (Target, error) {
+	targets, err := e.Targets()
+	if err != nil {
+		return Target{}, err
 	}
+	return findTarget(targets, id)
+}
+
+// configured returns a target as the file has it.
+func (e *Executor) configured(id string) (Target, error) {
+	targets, err := readTargets(e.TargetsFile)
+	if err != nil {
+		return Target{}, err
+	}
+	return findTarget(targets, id)
+}
+
+func findTarget(targets []Target, id string) (Target, error) {
+	missing := problem.New(problem.NotFound, "target not found: %.80s", id).WithHint("Choose one of the candidates.")
+	for _, target := range targets {
+		if target.ID == id {
+			return target, nil
+		}
+		missing.Candidates = append(missing.Candidates, target.ID)
+	}
+	return Target{}, missing
 }
 
 // Request is a new task. SessionID and Agent may be "".
@@ -251,7 +264,7 @@ func Draft(in Request) Task {
 
 // admit checks that task can run as things stand, and settles its directory.
 func (e *Executor) admit(tx *sqlx.Tx, task *Task) (target Target, repo string, err error) {
-	if target, err = findTarget(task.TargetID)(readTargets(e.TargetsFile)); err == nil {
+	if target, err = e.configured(task.TargetID); err == nil {
 		repo, task.Directory, err = target.admit(task.Directory)
 	}
 	session := task.note("session_id")
@@ -299,7 +312,7 @@ func (e *Executor) Cancel(ctx context.Context, id string) (task Task, err error)
 			_, err = tx.Exec("UPDATE claims SET cancel = 1 WHERE task = ?", id)
 			return err
 		}
-		if target, err := findTarget(task.TargetID)(readTargets(e.TargetsFile)); err == nil {
+		if target, err := e.configured(task.TargetID); err == nil {
 			e.sign(&task, target)
 		}
 		task.end(cancelledBefore, "", "The task was cancelled before it started.")

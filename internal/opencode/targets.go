@@ -47,8 +47,7 @@ func readTargets(path string) (targets []Target, err error) {
 		return nil, problem.New(problem.NotConfigured, "Cannot read the targets: %v", err).WithHint(hint)
 	}
 	bad := func(offset int64, cause error) error {
-		line := 1 + strings.Count(text[:min(int(offset), len(text))], "\n")
-		return problem.New(hermeshome.CodeBadFile, "%s, line %d: %v", path, line, cause).WithHint(hint)
+		return problem.New(hermeshome.CodeBadFile, "%s, line %d: %v", path, hermeshome.LineAt(text, int(offset)), cause).WithHint(hint)
 	}
 	var entries []json.RawMessage
 	err = json.Unmarshal([]byte(text), &entries)
@@ -133,6 +132,6 @@ func (t Target) admit(directory string) (repo, inside string, err error) {
 }
 
 func within(folder, path string) bool {
-	relative, err := filepath.Rel(folder, path)
-	return err == nil && filepath.IsLocal(relative)
+	_, ok := hermeshome.Below(folder, path)
+	return ok
 }
