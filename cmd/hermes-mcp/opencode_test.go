@@ -85,13 +85,13 @@ func (s *session) wholeSummary(task gjson.Result) string {
 	return whole
 }
 
-// awaitStrays waits for count processes to name themselves, and returns a check that they are gone.
-func (w workshop) awaitStrays(count int) (gone func()) {
+// awaitStrays waits for three processes to name themselves, and returns a check that they are gone.
+func (w workshop) awaitStrays() (gone func()) {
 	var pids []string
 	Eventually(w.t, "the task's processes", func() bool {
 		text, _ := os.ReadFile(filepath.Join(w.dir, "pids"))
 		pids = strings.Fields(string(text))
-		return len(pids) == count
+		return len(pids) == 3
 	})
 	Must(w.t, os.Remove(filepath.Join(w.dir, "pids")))
 	return func() {
@@ -196,7 +196,7 @@ func TestNoProcessOutlivesItsTask(t *testing.T) {
 	} {
 		s := w.serve()
 		task := idOf(s.ok("submit_task", coding(strayWork)))
-		gone := w.awaitStrays(3)
+		gone := w.awaitStrays()
 		Equal(t, "a live server's task", endingOf(w.serve().ok("get_task", task)), "running running")
 		Contains(t, other.fails("busy", "submit_task", coding("true")), "target busy: app")
 		end(s, task)
@@ -204,11 +204,24 @@ func TestNoProcessOutlivesItsTask(t *testing.T) {
 		Contains(t, want, endingOf(other.ok("get_task", task)))
 	}
 	running := other.Go("run_task", coding(`echo '{"type":"step_start","sessionID":"ses_2"}'; `+strayWork, "timeout_ms", 3000))
-	gone := w.awaitStrays(3)
+	gone := w.awaitStrays()
 	Equal(t, "other calls go on", other.ok("list_targets", nil).Get("targets.0.state").Str, "busy")
 	Contains(t, (<-running).Body().Raw, "timed out", "session:ses_2")
 	gone()
 	Equal(t, "a finished task", w.serve().ok("cancel_task", idOf(finished)).Raw, finished.Raw)
+}
+
+func TestFailedImportDoesNotUndoRecovery(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t, "1.19.5")
+	WriteFile(t, filepath.Join(w.state, "tasks_state.json"), "[{")
+	survivor, killed := w.serve(), w.serve()
+	survivor.ok("health", nil)
+	killed.ok("submit_task", coding(strayWork))
+	gone := w.awaitStrays()
+	killed.Kill()
+	Contains(t, survivor.ok("health", nil).Raw, "was not imported", `"startup_recovered_tasks":1`)
+	gone()
 }
 
 func TestCreatedTasksBlockNothing(t *testing.T) {

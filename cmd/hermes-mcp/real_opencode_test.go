@@ -92,7 +92,7 @@ func TestRealOpenCode(t *testing.T) {
 		Contains(t, ReadFile(t, filepath.Join(w.dir, "refusal")), "push_allowed")
 
 		task := idOf(s.ok("submit_task", coding("DO:shell sleep 200 & echo $! $$ $PPID >../pids; wait")))
-		gone := w.awaitStrays(3)
+		gone := w.awaitStrays()
 		Equal(t, "cancelled", endingOf(s.ok("cancel_task", task)), "cancelled cancelled_during_execution")
 		gone()
 	}

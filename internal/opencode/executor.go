@@ -157,12 +157,13 @@ func (e *Executor) CheckProgram(ctx context.Context) error {
 func (e *Executor) Health() Health {
 	targets, targetsErr := readTargets(e.TargetsFile)
 	health := Health{Service: e.Service, Mode: e.Mode, StateDir: e.StateDir, Targets: len(targets)}
+	var importErr error // returning it would undo the reaping
 	stateErr := e.settled(func(_ *state, _ *sqlx.Tx, claims []claim) error {
-		health.Running = len(claims)
-		return e.unread
+		health.Running, importErr = len(claims), e.unread
+		return nil
 	})
 	_, programErr := e.program()
-	faults := []error{targetsErr, stateErr, programErr}
+	faults := []error{targetsErr, stateErr, importErr, programErr}
 	for _, target := range targets {
 		if _, _, err := target.admit("."); problem.Is(err, problem.NotConfigured) {
 			faults = append(faults, err)
