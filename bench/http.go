@@ -41,6 +41,15 @@ func (c httpClient) Call(tool string, arguments args) stdioclient.Reply {
 	return stdioclient.Reply{Line: content.String()[max(0, bytes.IndexByte(content.Bytes(), '{')):], Received: received, Took: received.Sub(started)}
 }
 
+// listen runs `start`, and returns an admin's client.
+func (c *contender) listen(home string) (*realhermes.Process, httpClient, error) {
+	port := realhermes.FreePort()
+	cmd := c.command(home, "start", fmt.Sprint("--port=", port))
+	cmd.Env = append(cmd.Env, "BOARD_MCP_TOKENS=bench:admin")
+	process, err := realhermes.Start(cmd, filepath.Join(filepath.Dir(home), "log"), port)
+	return process, httpClient{fmt.Sprintf("http://127.0.0.1:%d/mcp", port), &http.Client{Transport: &http.Transport{}}}, err
+}
+
 // benchHTTP times the same calls over HTTP and on stdio, and then many waiters.
 func benchHTTP(ours *contender, name string) error {
 	master, err := prepare(*cache, name, nil)
@@ -55,16 +64,12 @@ func benchHTTP(ours *contender, name string) error {
 	onStdio := &trial{samples: newSamples(), contender: ours, shape: shapes[name], home: home}
 	onStdio.serve(onStdio.timeReads, onStdio.timeSearches, onStdio.timeAfterIdling)
 
-	port := realhermes.FreePort()
-	cmd := ours.command(home, "start", fmt.Sprint("--port=", port))
-	cmd.Env = append(cmd.Env, "BOARD_MCP_TOKENS=bench:reader")
-	process, err := realhermes.Start(cmd, filepath.Join(filepath.Dir(home), "log"), port)
+	process, client, err := ours.listen(home)
 	if err != nil {
 		return err
 	}
 	defer process.Kill()
-	t := &trial{samples: newSamples(), shape: shapes[name], home: home, extended: true, pid: cmd.Process.Pid}
-	t.client = httpClient{fmt.Sprintf("http://127.0.0.1:%d/mcp", port), &http.Client{Transport: &http.Transport{}}}
+	t := &trial{samples: newSamples(), shape: shapes[name], home: home, client: client, extended: true, pid: process.Process.Pid}
 	for _, step := range []func(){t.timeReads, t.timeSearches, t.timeAfterIdling, t.timeWaiters} {
 		step()
 	}

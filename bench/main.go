@@ -20,21 +20,22 @@ import (
 
 var (
 	storeNames   = flag.String("stores", "small,usual,large", "the stores to time, from "+strings.Join(slices.Sorted(maps.Keys(shapes)), ", "))
-	suites       = flag.String("suites", "reading", "what to time, from reading, http, opencode, gateway, board; the last two need $"+realhermes.Variable)
+	suites       = flag.String("suites", "reading", "what to time, from reading, events, http, opencode, tools, gateway, board; the last three need $"+realhermes.Variable)
+	toolsets     = flag.String("toolsets", "messaging,agent,board,opencode", "the `toolsets` that are on; kanban and opencode exclude each other")
 	mocks        = flag.String("mocks", filepath.Join("..", "shared", "mocks"), "the `folder` of the mock model and Telegram")
 	server       = flag.String("server", "", "the `command` to time (default: this checkout's hermes-mcp serve)")
 	peerFlag     = flag.String("peer", "", "the `command` to compare with (default: $"+realhermes.Variable+" mcp serve)")
 	executorPeer = flag.String("opencode-peer", "", "the `command` that runs hermes-opencode-mcp")
 	cache        = flag.String("cache", filepath.Join(".cache", "bench"), "the `folder` that keeps built stores")
-	idle         = flag.Duration("idle", 3*time.Second, "how long a server rests before a call after idling")
+	idle         = flag.Duration("idle", 10*time.Second, "how long a server rests before a call after idling")
 )
 
 // contender is a command that serves MCP on stdio for the home in HERMES_HOME.
-type contender struct{ argv []string }
+type contender struct{ argv, env []string }
 
 func (c *contender) command(home string, args ...string) *exec.Cmd {
 	cmd := exec.Command(c.argv[0], args...)
-	cmd.Env = realhermes.Environment(home)
+	cmd.Env = append(realhermes.Environment(home), c.env...)
 	return cmd
 }
 
@@ -55,7 +56,7 @@ func run() (err error) {
 	if *cache, err = filepath.Abs(*cache); err != nil {
 		return err
 	}
-	ours := &contender{strings.Fields(*server)}
+	ours := &contender{argv: strings.Fields(*server), env: []string{"HERMES_MCP_TOOLSETS=" + *toolsets}}
 	if len(ours.argv) == 0 {
 		ours.argv = []string{filepath.Join(*cache, "hermes-mcp"), "serve"}
 		build := exec.Command("go", "build", "-o", ours.argv[0], "./cmd/hermes-mcp")
@@ -66,9 +67,9 @@ func run() (err error) {
 	}
 	var peer *contender
 	if argv := strings.Fields(*peerFlag); len(argv) > 0 {
-		peer = &contender{argv}
+		peer = &contender{argv: argv}
 	} else if realhermes.Path() != "" {
-		peer = &contender{[]string{realhermes.Path(), "mcp", "serve"}}
+		peer = &contender{argv: []string{realhermes.Path(), "mcp", "serve"}}
 	}
 	if *mocks, err = filepath.Abs(*mocks); err != nil {
 		return err
@@ -76,7 +77,9 @@ func run() (err error) {
 	for name := range strings.SplitSeq(*suites, ",") {
 		switch {
 		case name == "reading":
-			err = benchStores(ours, peer)
+			err = benchStores(ours, peer, (*trial).timeReading)
+		case name == "events":
+			err = benchStores(ours, peer, (*trial).timeFollowing)
 		case name == "http":
 			for store := range strings.SplitSeq(*storeNames, ",") {
 				err = errors.Join(err, benchHTTP(ours, store))
@@ -85,6 +88,8 @@ func run() (err error) {
 			err = errors.Join(benchOpenCode(ours, 0), benchOpenCode(ours, 5000), benchOpenCode(ours, 20_000))
 		case realhermes.Path() == "":
 			fmt.Printf("\nSkipping %s: set %s.\n", name, realhermes.Variable)
+		case name == "tools":
+			err = benchTools(ours)
 		case name == "gateway":
 			err = benchGateway(ours)
 		case name == "board":
@@ -99,15 +104,15 @@ func run() (err error) {
 	return nil
 }
 
-func benchStores(ours, peer *contender) error {
+func benchStores(ours, peer *contender, suite func(*trial)) error {
 	for name := range strings.SplitSeq(*storeNames, ",") {
 		master, err := prepare(*cache, name, peer)
 		if err != nil {
 			return err
 		}
-		mine, theirs := timeStore(ours, master, shapes[name]), newSamples()
+		mine, theirs := timeStore(ours, master, shapes[name], suite), newSamples()
 		if peer != nil {
-			theirs = timeStore(peer, master, shapes[name])
+			theirs = timeStore(peer, master, shapes[name], suite)
 		}
 		if err := errors.Join(mine.err, theirs.err); err != nil {
 			return err

@@ -26,7 +26,7 @@ func benchOpenCode(ours *contender, stored int) error {
 	}
 	mine, theirs := timeExecutor(ours, history), newSamples()
 	if *executorPeer != "" {
-		theirs = timeExecutor(&contender{strings.Fields(*executorPeer)}, history)
+		theirs = timeExecutor(&contender{argv: strings.Fields(*executorPeer)}, history)
 	}
 	printTable(fmt.Sprintf("%d stored tasks, ms", stored), "Peer", mine, theirs)
 	return errors.Join(mine.err, theirs.err)

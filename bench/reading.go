@@ -1,9 +1,11 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
@@ -18,9 +20,9 @@ const (
 	chatsTimed = 20
 	rounds     = 5
 	idleCalls  = 5
-	commits    = 21
-	// eventPatience is how long a commit may take to arrive, beyond the peer's own polling.
-	eventPatience = 6 * time.Second
+	// pause lets a server let go of the store between two writes.
+	pause        = 150 * time.Millisecond
+	liveInterval = 20 * time.Millisecond
 )
 
 // trial times one contender on its own copy of a store.
@@ -29,18 +31,16 @@ type trial struct {
 	contender *contender
 	shape     shape
 	home      string
-	client    interface {
-		Call(tool string, arguments args) stdioclient.Reply
-	}
-	stdio *stdioclient.Client
-	pid   int
+	client    caller
+	stdio     *stdioclient.Client
+	pid       int
 	// extended is true for a server that has our additional tools.
 	extended bool
-	// The busiest chats' current sessions, and an id in each.
-	sessions, lastIDs []string
+	// lastIDs holds a message of each of the busiest chats.
+	lastIDs []string
 }
 
-func timeStore(c *contender, master string, s shape) *samples {
+func timeStore(c *contender, master string, s shape, suite func(*trial)) *samples {
 	t := &trial{samples: newSamples(), contender: c, shape: s}
 	home, remove, err := scratchCopy(master)
 	if remove != nil {
@@ -49,13 +49,41 @@ func timeStore(c *contender, master string, s shape) *samples {
 	if t.home = home; !t.check(err) {
 		return t.samples
 	}
-	t.timeStarts()
-	t.serve(t.timeReads, t.timeAfterIdling, t.timeAfterWrites, func() { t.notePeakMemory("Peak memory, MB") }, t.timeSearches)
-	t.timeCommandLine()
-	t.serve(func() { t.add("Idle CPU, % of a core", idleCPU(t.pid)) })
-	t.timeEvents("wal", "WAL")
-	t.timeEvents("delete", "rollback journal")
+	if s.live {
+		defer t.keepWriting()()
+	}
+	suite(t)
 	return t.samples
+}
+
+func (t *trial) timeReading() {
+	t.timeStarts()
+	t.serve(t.timeReads, t.timeAfterIdling, t.timeAfterWrites, func() { t.notePeakMemory("Peak memory, MB") }, t.timeSearches, t.timeAfterNewSessions)
+	t.timeCommandLine()
+}
+
+// keepWriting commits a turn to one of the chats that are not timed every liveInterval, until stop.
+func (t *trial) keepWriting() (stop func()) {
+	home, err := sample.Open(t.home)
+	if !t.check(err) {
+		return func() {}
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var writing sync.WaitGroup
+	writing.Go(func() {
+		for random := rand.New(rand.NewPCG(5, 5)); ctx.Err() == nil; time.Sleep(liveInterval) {
+			chat := home.Rejoin(originOf(t.chats() + random.IntN(t.shape.chats-t.chats())))
+			home.Transaction(func() {
+				t.shape.turn(random, chat)
+				chat.Touch()
+			})
+		}
+	})
+	return func() {
+		cancel()
+		writing.Wait()
+		t.check(home.Close())
+	}
 }
 
 // serve runs steps against one run of the server.
@@ -116,7 +144,6 @@ func (t *trial) timeReads() {
 		t.list("conversations_list")
 	}
 	for chat := range t.chats() {
-		t.sessions = append(t.sessions, t.get("", chat).Get("session_id").Str)
 		t.lastIDs = append(t.lastIDs, t.read("messages_read, a chat's first", chat).Get("messages|@reverse|0.id").Str)
 	}
 	for i := range rounds * t.chats() {
@@ -159,7 +186,7 @@ func (t *trial) timeAfterIdling() {
 // write commits a reply and its routing entry, as the end of a turn does, and returns the text.
 func (t *trial) write(home *sample.Home, chat int) string {
 	text := strings.TrimSpace(t.shape.prose(rand.New(rand.NewPCG(rand.Uint64(), 0)), 200))
-	writer := home.Rejoin(originOf(chat), t.sessions[chat])
+	writer := home.Rejoin(originOf(chat))
 	home.Transaction(func() {
 		writer.Say("assistant", text)
 		writer.Touch()
@@ -175,13 +202,28 @@ func (t *trial) timeAfterWrites() {
 	}
 	defer home.Close()
 	for i := range chatsTimed {
-		time.Sleep(150 * time.Millisecond)
+		time.Sleep(pause)
 		text := t.write(home, i%t.chats())
 		t.list("conversations_list just after a write")
-		if !strings.Contains(t.read("messages_read just after that", i%t.chats()).Body().Raw, text) {
+		if t.read("messages_read just after that", i%t.chats()).Get("messages|@reverse|0.content").Str != text {
 			t.check(fmt.Errorf("%s gave a stale answer", t.contender.argv[0]))
 		}
 	}
+}
+
+// timeAfterNewSessions lists after the changes that add a session, as a cron job's run does.
+func (t *trial) timeAfterNewSessions() {
+	home, err := sample.Open(t.home)
+	if !t.check(err) {
+		return
+	}
+	defer home.Close()
+	for range chatsTimed {
+		time.Sleep(pause)
+		home.Transaction(func() { home.Unrouted("cron", "").Turn("Check the backups", "They are sound") })
+		t.list("conversations_list after a new session")
+	}
+	t.check(home.Err())
 }
 
 func (t *trial) notePeakMemory(row string) {
@@ -196,33 +238,4 @@ func (t *trial) timeCommandLine() {
 		t.check(t.contender.command(t.home, "call", "messages_read", "session_key="+originOf(i%t.chats()).Key()).Run())
 		t.addTime("`call messages_read`, the whole process", time.Since(started))
 	}
-}
-
-func (t *trial) timeEvents(journalMode, name string) {
-	home, err := sample.Open(t.home)
-	if !t.check(err) {
-		return
-	}
-	defer home.Close()
-	home.Exec("PRAGMA journal_mode = " + journalMode)
-	home.WriteFile("config.yaml", []byte("database:\n  journal_mode: "+journalMode+"\n"))
-	row := "Commit to event, " + name
-	t.serve(func() {
-		t.list("")
-		time.Sleep(*idle)
-		var cursor int64
-		for i := 0; i < commits && (t.missed[row] < 3 || len(t.values[row]) > 0); i++ {
-			wait := t.stdio.Go("events_wait", args{"after_cursor": cursor, "timeout_ms": eventPatience.Milliseconds()})
-			time.Sleep(time.Duration(300+rand.IntN(200)) * time.Millisecond)
-			text := t.write(home, i%t.chats())
-			committed := time.Now()
-			reply := <-wait
-			cursor = max(cursor, reply.Get("event.cursor").Int())
-			if t.check(reply.Err()) && reply.Get("event.content").Str == text {
-				t.addTime(row, max(0, reply.Received.Sub(committed)))
-			} else {
-				t.miss(row)
-			}
-		}
-	})
 }

@@ -25,6 +25,8 @@ type shape struct {
 	images int
 	// old stores have the schema of Hermes 0.13, which has no routing table.
 	old bool
+	// live stores are written to all the while.
+	live bool
 }
 
 var (
@@ -32,17 +34,17 @@ var (
 	han   = vocabulary([]rune("京都東大阪電車時間会議予定明日今週来月天気仕事学校料理音楽映画旅行写真電話家族友達"), 1, 4, "")
 
 	shapes = map[string]shape{
-		"small": {20, 2000, 1000, 60, 1500, latin, 0, false},
-		"usual": {200, 50_000, 1000, 60, 1500, latin, 0, false},
-		"large": {2000, 500_000, 1000, 60, 1500, latin, 0, false},
-		// Shapes that the code was not tuned to.
-		"one-session": {1, 50_000, 1 << 30, 1 << 30, 1500, latin, 0, false},
-		"many-chats":  {10_000, 100_000, 1000, 60, 1500, latin, 0, false},
-		"compacted":   {2, 12_000, 1 << 30, 8, 1500, latin, 0, false},
-		"tool-heavy":  {50, 10_000, 1000, 60, 60_000, latin, 0, false},
-		"cjk":         {200, 50_000, 1000, 60, 1500, han, 0, false},
-		"images":      {20, 2000, 1000, 60, 1500, latin, 5, false},
-		"v0.13":       {200, 50_000, 1 << 30, 1 << 30, 1500, latin, 0, true},
+		"small":       {20, 2000, 1000, 60, 1500, latin, 0, false, false},
+		"usual":       {200, 50_000, 1000, 60, 1500, latin, 0, false, false},
+		"large":       {2000, 500_000, 1000, 60, 1500, latin, 0, false, false},
+		"one-session": {1, 50_000, 1 << 30, 1 << 30, 1500, latin, 0, false, false},
+		"many-chats":  {10_000, 100_000, 1000, 60, 1500, latin, 0, false, false},
+		"compacted":   {2, 12_000, 1 << 30, 8, 1500, latin, 0, false, false},
+		"tool-heavy":  {50, 10_000, 1000, 60, 60_000, latin, 0, false, false},
+		"cjk":         {200, 50_000, 1000, 60, 1500, han, 0, false, false},
+		"images":      {20, 2000, 1000, 60, 1500, latin, 5, false, false},
+		"v0.13":       {200, 50_000, 1 << 30, 1 << 30, 1500, latin, 0, true, false},
+		"live-writer": {200, 50_000, 1000, 60, 1500, latin, 0, false, true},
 	}
 )
 

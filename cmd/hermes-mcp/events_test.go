@@ -253,7 +253,7 @@ func TestStoreIsReplaced(t *testing.T) {
 
 			home, err := sample.Open(old.Dir)
 			Must(t, err)
-			home.Rejoin(ada, restored.SessionID).Say("user", "life goes on")
+			home.Rejoin(ada).Say("user", "life goes on")
 			Must(t, home.Close())
 			Equal(t, "the next message", s.news(), []string{"life goes on"})
 			Equal(t, "cursors still rise", s.cursor > before, true)

@@ -68,9 +68,14 @@ func (h *Home) Chat(origin Origin) *Chat {
 	return c
 }
 
-// Rejoin goes on with a conversation that an opened home already holds.
-func (h *Home) Rejoin(origin Origin, sessionID string) *Chat {
-	return &Chat{Origin: origin, Key: origin.Key(), SessionID: sessionID, home: h, createdAt: h.now()}
+// Rejoin goes on with a conversation that an opened home already holds, in its newest session.
+func (h *Home) Rejoin(origin Origin) *Chat {
+	var newest []string
+	h.Select(&newest, "SELECT id FROM sessions WHERE source = ? AND user_id = ? ORDER BY started_at DESC LIMIT 1", origin.Platform, origin.UserID)
+	if len(newest) == 0 {
+		h.fail(fmt.Errorf("%s has no session", origin.Key()))
+	}
+	return &Chat{Origin: origin, Key: origin.Key(), SessionID: strings.Join(newest, ""), home: h, createdAt: h.now()}
 }
 
 // Unrouted starts a session that is no conversation, such as "cli" or "subagent".

@@ -86,6 +86,9 @@ func Open(dir string) (*Home, error) {
 		return nil, err
 	}
 	h.probe()
+	if entries, err := os.ReadFile(filepath.Join(dir, "sessions", "sessions.json")); err == nil {
+		h.fail(json.Unmarshal(entries, &h.entries))
+	}
 	return h.checked()
 }
 
