@@ -19,7 +19,7 @@ func (t *track) judge() {
 	for i := range marks {
 		m := &marks[i]
 		m.copied = m.twin != 0 && (m.sureTwin || keptExactStamp(i-1) || keptExactStamp(i+1))
-		m.inBlock = false
+		m.inBlock, m.open = false, false
 	}
 
 	t.openBlock = 0
@@ -93,7 +93,7 @@ func (t *track) judgeBlock(start, end int) {
 		m.inBlock = true
 		m.copied = m.twin != 0 || m.repeats != 0 && m.repeats < block[0].id
 		if m.text != 0 {
-			last = m
+			m.open, last = !m.copied, m
 		}
 	}
 	if last == nil || last.twin != 0 || block[0].afterDeletion {
@@ -102,17 +102,18 @@ func (t *track) judgeBlock(start, end int) {
 	// A compaction can end with a prompt or reply that is stored nowhere else,
 	// and that may well repeat an old "ok". It is a copy only of what was said last.
 	previous := t.lastTextBefore(block[0].id)
-	last.copied = last.copied && (last.text == previous || last.lastPart == previous && previous != 0)
+	last.copied = last.copied && previous != nil && (last.text == previous.text || last.lastPart == previous.text)
+	last.open = previous == nil || previous.id < t.wholeFrom || !last.copied && last.lastLine == previous.lastLine
 }
 
-// lastTextBefore returns the hash of the last text before a row that was not undone.
-func (t *track) lastTextBefore(id int64) uint64 {
+// lastTextBefore returns the last mark before a row that has text and was not undone, or nil.
+func (t *track) lastTextBefore(id int64) *mark {
 	for ; t != nil; t = t.parent {
 		for i := len(t.marks) - len(t.from(id)) - 1; i >= 0; i-- {
 			if m := &t.marks[i]; m.text != 0 && !m.undone {
-				return m.text
+				return m
 			}
 		}
 	}
-	return 0
+	return nil
 }

@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
@@ -24,7 +25,7 @@ type catalog struct {
 	census    sessionCensus
 
 	table routeTable
-	file  jsonFile[map[string]func() *route]
+	file  jsonFile[routeFile]
 	// routesChanged and sessionsChanged stay set until acted on, so that a
 	// failed refresh is taken up again.
 	routesChanged, sessionsChanged bool
@@ -52,13 +53,13 @@ type recency struct {
 // sessionCensus changes when a session is added, removed or given a key.
 type sessionCensus struct {
 	count, keyed, lastRowid int64
-	lastStart               seconds
+	lastID                  string
 }
 
 func newCatalog(home hermeshome.Home, scope chatscope.Scope) catalog {
 	return catalog{
 		scope:           scope,
-		file:            jsonFile[map[string]func() *route]{path: home.Path("sessions", "sessions.json")},
+		file:            jsonFile[routeFile]{path: home.Path("sessions", "sessions.json")},
 		sessionsChanged: true,
 	}
 }
@@ -88,6 +89,10 @@ func (r *reader) syncCatalog() error {
 	if mayHaveChanged {
 		err = r.noteStoreChanges()
 	}
+	var keyed map[string]*session
+	if err == nil && c.sessionsChanged {
+		keyed, err = r.loadKeyedSessions()
+	}
 	reading.Wait()
 	if c.routesChanged = c.routesChanged || fileChanged; err != nil {
 		return err
@@ -98,7 +103,7 @@ func (r *reader) syncCatalog() error {
 	if !c.routesChanged && !c.sessionsChanged {
 		return nil
 	}
-	return r.rebuildCatalog()
+	return r.rebuildCatalog(keyed)
 }
 
 func (r *reader) noteStoreChanges() error {
@@ -115,14 +120,18 @@ func (r *reader) noteStoreChanges() error {
 	}
 	var census sessionCensus
 	err := r.get("SELECT (SELECT count(*) FROM sessions), "+keyed+
-		", coalesce((SELECT max(rowid) FROM sessions), 0), (SELECT max(started_at) FROM sessions)",
-		nil, &census.count, &census.keyed, &census.lastRowid, &census.lastStart)
+		", coalesce((SELECT max(rowid) FROM sessions), 0), coalesce((SELECT id FROM sessions ORDER BY rowid DESC LIMIT 1), '')",
+		nil, &census.count, &census.keyed, &census.lastRowid, &census.lastID)
 	if err != nil {
 		return err
 	}
-	if census != c.census {
-		c.census, c.sessionsChanged = census, true
+	if census != c.census && !c.sessionsChanged {
+		if c.sessionsChanged, err = r.concernsChats(census); err != nil {
+			c.sessionsChanged = true
+			return err
+		}
 	}
+	c.census = census
 	if err := r.noteRouteChanges(); err != nil {
 		return err
 	}
@@ -133,6 +142,28 @@ func (r *reader) noteStoreChanges() error {
 	}
 	c.snapshot, c.head = r.tx.Version(), r.state.head
 	return nil
+}
+
+// concernsChats is false if sessions were only added, and are none of any
+// conversation's, as with each run of a cron job.
+func (r *reader) concernsChats(now sessionCensus) (concerns bool, err error) {
+	c := &r.catalog
+	if now.keyed != c.census.keyed || now.count-c.census.count != now.lastRowid-c.census.lastRowid {
+		return true, nil
+	}
+	added := map[string]bool{}
+	concerns = true
+	err = r.eachSession("rowid >= ? ORDER BY rowid", []any{c.census.lastRowid}, func(s *session) {
+		if s.rowid == c.census.lastRowid {
+			concerns = s.id != c.census.lastID
+		} else {
+			added[s.id], concerns = true, concerns || s.key != "" || c.sessions[s.parentID] != nil && !s.subagent()
+		}
+	})
+	for _, route := range c.routes {
+		concerns = concerns || added[route.sessionID]
+	}
+	return concerns, err
 }
 
 func (r *reader) noteRouteChanges() error {
@@ -165,20 +196,26 @@ func (r *reader) noteWrittenSessions() error {
 	return err
 }
 
-func (r *reader) rebuildCatalog() error {
+// rebuildCatalog takes the keyed sessions if they have just been read, or nil.
+func (r *reader) rebuildCatalog(sessions map[string]*session) (err error) {
 	c := &r.catalog
-	routes := make(map[string]*route, len(c.table.byKey)+len(c.file.value))
-	maps.Copy(routes, c.table.byKey)
-	for key, entry := range c.file.value {
-		if routes[key] == nil {
-			routes[key] = entry()
-		}
+	if slices.ContainsFunc(c.file.value.passedOver, func(key string) bool { return c.table.byKey[key] == nil }) {
+		c.file.current = false
+		c.file.sync(parseRouteFile)
 	}
+	c.file.value.keepBeside(c.table.byKey)
+	routes := make(map[string]*route, len(c.table.byKey)+len(c.file.value.routes))
+	maps.Copy(routes, c.file.value.routes)
+	maps.Copy(routes, c.table.byKey)
 
 	sameSessions := maps.EqualFunc(routes, c.routes, func(a, b *route) bool { return a.sessionID == b.sessionID })
 	if c.sessionsChanged || !sameSessions {
-		sessions, err := r.loadSessions(routes)
-		if err != nil {
+		if sessions == nil {
+			if sessions, err = r.loadKeyedSessions(); err != nil {
+				return err
+			}
+		}
+		if err := r.loadRelatives(sessions, routes); err != nil {
 			return err
 		}
 		unrouted, err := r.routesFromSessions(newestOfUnroutedKeys(sessions, routes))
@@ -190,6 +227,9 @@ func (r *reader) rebuildCatalog() error {
 	}
 	c.routes = routes
 	c.attribute(r.schema.keyed)
+	if err := r.dateSessions(currentSessions(c.recent)); err != nil {
+		return err
+	}
 	c.routesChanged, c.sessionsChanged = false, false
 	return nil
 }

@@ -59,6 +59,11 @@ func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, 
 		if err := r.refreshRecency(); err != nil {
 			return err
 		}
+		if !query.Since.IsZero() {
+			if err := r.dateSessions(allSessions(r.catalog.recent)); err != nil {
+				return err
+			}
+		}
 		var page []*conversation
 		page, list.HasMore = r.catalog.page(query)
 		if err := r.refreshPreviews(page); err != nil {
@@ -150,6 +155,13 @@ func currentSessions(conversations []*conversation) []*session {
 		if conv.current != nil {
 			sessions = append(sessions, conv.current)
 		}
+	}
+	return sessions
+}
+
+func allSessions(conversations []*conversation) (sessions []*session) {
+	for _, conv := range conversations {
+		sessions = append(sessions, conv.sessions...)
 	}
 	return sessions
 }

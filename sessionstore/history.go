@@ -2,71 +2,157 @@ package sessionstore
 
 import (
 	"cmp"
+	"math"
 	"slices"
 )
 
-// history is the judged timeline of a family: the sessions of one
-// conversation that descend from one root. It leaves out undone rows and
-// forgets deleted ones, so it depends on the store alone.
+// history is the judged timeline of a family, the sessions of one conversation
+// that descend from one root, or of an excerpt of one session. It leaves out
+// undone rows and forgets deleted ones, so it depends on the store alone.
 type history struct {
 	*timeline
-	checked int // the catalog version
-	lastID  int64
-	tally   rowTally
+	checked   int // the catalog version
+	witnesses map[string]*witness
+	// family is the number of its sessions at the time.
+	family int
+	// excerpt is nil for a whole family.
+	*excerpt
 }
 
-// rowTally changes when any of the rows it covers is deleted, archived, undone or restored.
-type rowTally struct {
-	count, activeIDSum int64
+// historyKey names one of the histories that can be kept of a session.
+type historyKey struct {
+	session string
+	use     historyUse
 }
 
-// history returns the up-to-date history of a family.
-func (r *reader) history(root *session, family []*session) (*history, error) {
-	h, ok := r.histories.take(root.id)
-	sameFamily := ok && len(h.tracks) == len(family) &&
-		!slices.ContainsFunc(family, func(s *session) bool { return h.tracks[s.id] == nil })
-	if sameFamily && h.checked == r.catalog.version {
-		r.histories.put(root.id, h)
-		return h, nil
-	}
-	var now rowTally
-	if sameFamily {
-		// The + keeps SQLite on the index that covers the query.
-		err := r.get("SELECT count(*), coalesce(sum(id * "+r.schema.active+"), 0) FROM messages WHERE session_id IN "+
-			jsonList+" AND +id <= ?", []any{asJSON(sessionIDs(family)), h.lastID}, &now.count, &now.activeIDSum)
-		if err != nil {
-			return nil, err
+type historyUse int
+
+const (
+	wholeFamily historyUse = iota // kept under its root
+	forPages
+	forHits
+)
+
+// witness vouches for the rows of a session up to last. Hermes deletes,
+// archives or undoes a transcript from some point to its end, so no row
+// changes without one of these two changing.
+type witness struct{ last, lastLive int64 }
+
+// unchanged reports whether the rows that the witnesses vouch for are as they were.
+func (r *reader) unchanged(witnesses ...witness) (bool, error) {
+	var ids []int64 // negative for a row that is not live
+	for _, w := range witnesses {
+		if w.lastLive != 0 {
+			ids = append(ids, w.lastLive)
+		}
+		if w.last != w.lastLive {
+			ids = append(ids, -w.last)
 		}
 	}
-	if !sameFamily || now != h.tally {
-		h = &history{timeline: newTimeline()}
-	}
-	if err := h.extend(r, family, h.admit); err != nil {
-		return nil, err
-	}
-	h.checked = r.catalog.version
-	r.histories.put(root.id, h)
-	return h, nil
+	var same int
+	err := r.get("SELECT count(*) FROM json_each(?) CROSS JOIN messages ON messages.id = abs(value) WHERE (value > 0) = "+r.schema.activeOfRow,
+		[]any{asJSON(ids)}, &same)
+	return same == len(ids), err
+}
+
+func newHistory(r *reader, family []*session) *history {
+	return &history{timeline: newTimeline(), checked: r.catalog.version, witnesses: map[string]*witness{}, family: len(family)}
 }
 
 func (h *history) admit(r *row) bool {
-	h.lastID = max(h.lastID, r.id)
-	h.tally.count++
-	if r.is(rowActive) {
-		h.tally.activeIDSum += r.id
+	w := h.witnesses[r.sessionID]
+	if w == nil {
+		w = &witness{}
+		h.witnesses[r.sessionID] = w
+	}
+	if w.last = r.id; r.is(rowActive) {
+		w.lastLive = r.id
 	}
 	return !r.is(rowUndone)
 }
 
-// trackOf returns the judged rows of a session that has an owner.
-func (r *reader) trackOf(s *session) (*track, error) {
+// family returns the sessions of its conversation that share the root of a session that has an owner.
+func (s *session) family() []*session {
 	root := s.root()
-	family := slices.DeleteFunc(slices.Clone(s.owner.sessions), func(other *session) bool { return other.root() != root })
-	h, err := r.history(root, family)
-	if err != nil {
+	return slices.DeleteFunc(slices.Clone(s.owner.sessions), func(other *session) bool { return other.root() != root })
+}
+
+// keptHistory returns a history from the cache, brought up to date, or nil.
+func (r *reader) keptHistory(key historyKey, s *session, family []*session) (*history, error) {
+	h, ok := r.histories.take(key)
+	if !ok || h.family != len(family) || h.tracks[s.id] == nil {
+		return nil, nil
+	}
+	if h.checked != r.catalog.version {
+		var witnesses []witness
+		for _, w := range h.witnesses {
+			witnesses = append(witnesses, *w)
+		}
+		same, err := r.unchanged(witnesses...)
+		switch {
+		case !same || err != nil:
+			return nil, err
+		case h.excerpt == nil:
+			err = h.extend(r, family, h.admit)
+		case h.last == math.MaxInt64:
+			err = h.extendExcerpt(r, s, family, "SELECT id FROM messages WHERE session_id = ? AND id > ?", s.id, h.tracks[s.id].lastID)
+		}
+		if h.checked = r.catalog.version; err != nil {
+			return nil, err
+		}
+	}
+	r.histories.put(key, h)
+	return h, nil
+}
+
+// judged returns up to limit of a session's messages beyond bound, nearest
+// first. It reads no more of a long session than it takes to be sure.
+func (r *reader) judged(s *session, use historyUse, bound int64, towards direction, limit int, enough func(id int64) bool) ([]int64, error) {
+	family := s.family()
+	key, familyKey := historyKey{s.id, use}, historyKey{s.root().id, wholeFamily}
+	reach := newReach(limit, towards)
+	for _, kept := range []historyKey{key, familyKey} {
+		h, err := r.keptHistory(kept, s, family)
+		if err != nil {
+			return nil, err
+		}
+		if h == nil {
+			continue
+		}
+		if ids, sure := h.messageIDs(s, bound, towards, limit, enough); sure {
+			return ids, nil
+		}
+		if h.first <= bound && bound <= h.last { // someone is reading on
+			reach = reach.wider()
+		}
+	}
+	// Only a whole family shows that a message_uid is new.
+	for ; !r.schema.hasUID; reach = reach.wider() {
+		h, err := r.readExcerpt(s, family, bound, reach)
+		if err != nil {
+			return nil, err
+		}
+		if ids, sure := h.messageIDs(s, bound, towards, limit, enough); sure {
+			r.histories.put(key, h)
+			return ids, nil
+		}
+		if h.first == 0 && h.last == math.MaxInt64 {
+			break
+		}
+	}
+	h := newHistory(r, family)
+	if err := h.extend(r, family, h.admit); err != nil {
 		return nil, err
 	}
-	return h.tracks[s.id], nil
+	r.histories.put(familyKey, h)
+	ids, _ := h.messageIDs(s, bound, towards, limit, enough)
+	return ids, nil
+}
+
+// isMessage reports whether a row of a session that has an owner is a message rather than a copy.
+func (r *reader) isMessage(s *session, id int64) (bool, error) {
+	ids, err := r.judged(s, forHits, id+1, older, 1, func(next int64) bool { return next < id })
+	return slices.Contains(ids, id), err
 }
 
 // direction multiplies ids so that nearer to a bound is always smaller.
@@ -86,7 +172,6 @@ func (r *reader) messageIDs(conv *conversation, bound int64, towards direction, 
 	distance := func(id int64) int64 { return id * int64(towards) }
 	nearEdge := func(s *session) int64 { return min(distance(s.span.first), distance(s.span.last)) }
 	farEdge := func(s *session) int64 { return max(distance(s.span.first), distance(s.span.last)) }
-
 	sessions := slices.DeleteFunc(slices.Clone(conv.sessions), func(s *session) bool {
 		return s.span.last == 0 || farEdge(s) <= distance(bound)
 	})
@@ -94,30 +179,44 @@ func (r *reader) messageIDs(conv *conversation, bound int64, towards direction, 
 
 	var ids []int64
 	for _, s := range sessions {
-		if len(ids) == limit && nearEdge(s) > distance(ids[limit-1]) {
+		nearer, _ := slices.BinarySearchFunc(ids, nearEdge(s), func(id, edge int64) int { return cmp.Compare(distance(id), edge) })
+		if nearer == limit {
 			break
 		}
-		track, err := r.trackOf(s)
+		found, err := r.judged(s, forPages, bound, towards, limit-nearer, func(int64) bool { return false })
 		if err != nil {
 			return nil, err
 		}
-		ids = append(ids, track.messageIDs(bound, towards, limit)...)
+		ids = append(ids, found...)
 		slices.SortFunc(ids, func(a, b int64) int { return cmp.Compare(distance(a), distance(b)) })
 		ids = ids[:min(len(ids), limit)]
 	}
 	return ids, nil
 }
 
-func (t *track) messageIDs(bound int64, towards direction, limit int) []int64 {
+// messageIDs is sure unless the answer depends on rows that an excerpt lacks.
+func (h *history) messageIDs(s *session, bound int64, towards direction, limit int, enough func(id int64) bool) (ids []int64, sure bool) {
+	t, covered := h.tracks[s.id], excerpt{0, math.MaxInt64}
+	if h.excerpt != nil {
+		covered = *h.excerpt
+	}
+	if bound < covered.first || bound > covered.last {
+		return nil, false
+	}
 	i := len(t.marks) - len(t.from(bound))
 	if towards == older {
 		i--
 	}
-	var ids []int64
-	for ; i >= 0 && i < len(t.marks) && len(ids) < limit; i += int(towards) {
-		if m := &t.marks[i]; m.isMessage() && m.id != bound {
+	for ; i >= 0 && i < len(t.marks) && t.marks[i].id >= covered.first; i += int(towards) {
+		switch m := &t.marks[i]; {
+		case len(ids) == limit || enough(m.id):
+			return ids, true
+		case m.text == 0 || m.id == bound:
+		case m.open && h.excerpt != nil:
+			return nil, false
+		case !m.copied:
 			ids = append(ids, m.id)
 		}
 	}
-	return ids
+	return ids, len(ids) == limit || towards == older && covered.first == 0 || towards == newer && covered.last == math.MaxInt64
 }

@@ -27,8 +27,8 @@ var (
 // Attachments lists what one message of a conversation carries or names.
 func (s *Store) Attachments(ctx context.Context, key, messageID string) (found []Attachment, err error) {
 	err = s.readRow(ctx, key, messageID, func(r *reader, row *row) error {
-		if row.role == "tool" {
-			// Tags that the gateway takes from a tool's result are nowhere else.
+		// Tags that the gateway takes from a tool's result are nowhere else.
+		if int64(len(row.content)) != row.bytes {
 			if err := r.get("SELECT coalesce(content, '') FROM messages WHERE id = ?", []any{row.id}, &row.content); err != nil {
 				return err
 			}

@@ -62,6 +62,9 @@ func (r *reader) refreshPreviews(page []*conversation) error {
 	if len(stale) == 0 {
 		return nil
 	}
+	if err := r.dateSessions(allSessions(stale)); err != nil {
+		return err
+	}
 	// Nearly always the answer is the current session's last row.
 	lastRows := make(map[string]*Message, len(stale))
 	prints := make(map[*Message]rowPrint, len(stale))
@@ -69,7 +72,7 @@ func (r *reader) refreshPreviews(page []*conversation) error {
 		[]any{asJSON(sessionIDs(currentSessions(stale)))}, func(row *row) error {
 			if conv := r.catalog.visibleOwner(row.sessionID); conv != nil {
 				if message, _ := conv.previewOf(row); message != nil {
-					lastRows[row.sessionID], prints[message] = message, rowPrint{row.id, int64(len(row.content)), row.flags}
+					lastRows[row.sessionID], prints[message] = message, rowPrint{row.id, row.bytes, row.flags}
 				}
 			}
 			return nil
@@ -109,7 +112,7 @@ func (r *reader) lastMessage(conv *conversation, lastRows map[string]*Message) (
 		}
 		message, summary := lastRows[s.id], false
 		if message == nil {
-			err := r.eachRow("WHERE id IN (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT ?) ORDER BY id DESC",
+			err := r.eachRow("WHERE id IN (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT +?) ORDER BY id DESC",
 				[]any{s.id, previewLookBack}, func(row *row) error {
 					if message, summary = conv.previewOf(row); message != nil || summary {
 						return guestdb.Stop

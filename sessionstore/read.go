@@ -62,10 +62,8 @@ func (s *Store) Messages(ctx context.Context, key string, query PageQuery) (page
 		if conv.current == nil || conv.current.owner != conv {
 			return nil
 		}
-		track, err := r.trackOf(conv.current)
-		if err == nil {
-			page.SessionID, page.TotalInSession = conv.current.id, track.shown
-		}
+		page.SessionID = conv.current.id
+		page.TotalInSession, err = r.countLive(conv.current)
 		return err
 	})
 	return page, err
@@ -93,7 +91,7 @@ func (r *reader) messages(conv *conversation, ids []int64, textLimit int) ([]Mes
 	messages := make([]Message, 0, len(ids))
 	err := r.eachRowByID(ids, func(row *row) error {
 		// Hermes can hide a row after writing it.
-		if text, _ := row.text(); text != "" {
+		if text, _ := row.text(); text != "" && !row.is(rowUndone) {
 			messages = append(messages, conv.message(row, text, textLimit))
 		}
 		return nil

@@ -30,9 +30,8 @@ type route struct {
 	inputTokens, outputTokens, totalTokens int64
 }
 
-// parseRoute reads a routing entry. Its strings are copied, to let go of the source.
-func parseRoute(entry gjson.Result) *route {
-	r := &route{}
+// parse reads a routing entry into r. Its strings are copied, to let go of the source.
+func (r *route) parse(entry gjson.Result) *route {
 	var origin gjson.Result
 	for key, value := range entry.ForEach {
 		switch key.Str {
@@ -104,10 +103,12 @@ type routeTable struct {
 
 // routeTally changes with any write by Hermes, which dates each entry that it saves.
 type routeTally struct {
-	count, bytes int64
-	latest       seconds
-	times        float64
+	count, checksum int64
+	latest          seconds
 }
+
+// routeChecksum is an entry's share of routeTally.checksum. Sums of it cannot overflow.
+const routeChecksum = "(coalesce(CAST(updated_at * 1e6 AS INTEGER), 0) & 0xffffffff) + coalesce(octet_length(entry_json), 0)"
 
 // sync returns the entries that were saved since the last time, if that is all
 // that happened, and otherwise reports whether any may have changed.
@@ -117,43 +118,53 @@ func (t *routeTable) sync(r *reader, thorough bool) (saved map[string]*route, re
 		*t = routeTable{}
 		return nil, reloaded, nil
 	}
-	var now routeTally
-	err = r.get(`SELECT count(*), coalesce(sum(octet_length(entry_json)), 0), max(updated_at), total(updated_at - 1.7e9)
-		FROM gateway_routing`, nil, &now.count, &now.bytes, &now.latest, &now.times)
-	if err != nil || now == t.tally && !thorough {
-		return nil, false, err
-	}
-	// An entry under another scope may outrank the saved one.
-	if !thorough && now.count == t.tally.count && now.count == int64(len(t.byKey)) && now.latest > t.tally.latest &&
-		len(t.byHash) < 2*len(t.byKey) {
-		if saved, err = t.load(r, t.byHash, "WHERE updated_at > ?", float64(t.tally.latest)); err != nil {
-			return nil, false, err
-		}
-		if maps.Copy(t.byKey, saved); now.count == int64(len(t.byKey)) {
-			t.tally = now
-			return saved, false, nil
+	if !thorough {
+		if saved, enough, err := t.loadSaved(r); enough || err != nil {
+			return saved, false, err
 		}
 	}
-
-	byHash := make(map[uint64]*route, now.count)
-	byKey, err := t.load(r, byHash, "")
-	if err == nil && int64(len(byKey)) < now.count {
+	byHash := make(map[uint64]*route, len(t.byKey))
+	byKey, tally, err := t.load(r, byHash, "")
+	if err == nil && int64(len(byKey)) < tally.count {
 		// A home that was moved or mounted has entries under other paths. Ours wins, else the newest.
 		ownScope := r.home.Path("sessions")
 		if resolved, err := filepath.EvalSymlinks(ownScope); err == nil {
 			ownScope = resolved
 		}
-		byKey, err = t.load(r, byHash, "ORDER BY scope = ?, updated_at", ownScope)
+		byKey, _, err = t.load(r, byHash, "ORDER BY scope = ?, updated_at", ownScope)
 	}
 	if err != nil {
 		return nil, false, err
 	}
-	*t = routeTable{byKey, byHash, now}
+	*t = routeTable{byKey, byHash, tally}
 	return nil, true, nil
 }
 
+// loadSaved takes in the entries with a later date, and reports whether that brought the table up to date.
+func (t *routeTable) loadSaved(r *reader) (saved map[string]*route, enough bool, err error) {
+	var now routeTally
+	var later string
+	err = r.get("SELECT count(*), coalesce(sum("+routeChecksum+"), 0), max(updated_at), json_group_array(rowid) FILTER (WHERE updated_at > ?) FROM gateway_routing",
+		[]any{float64(t.tally.latest)}, &now.count, &now.checksum, &now.latest, &later)
+	if err != nil || now == t.tally {
+		return nil, true, err
+	}
+	// An entry under another scope may outrank the saved one.
+	if now.count != t.tally.count || now.count != int64(len(t.byKey)) || now.latest <= t.tally.latest || len(t.byHash) >= 2*len(t.byKey) {
+		return nil, false, nil
+	}
+	if saved, _, err = t.load(r, t.byHash, "WHERE rowid IN "+jsonList, later); err != nil {
+		return nil, false, err
+	}
+	if maps.Copy(t.byKey, saved); now.count != int64(len(t.byKey)) {
+		return nil, false, nil
+	}
+	t.tally = now
+	return saved, true, nil
+}
+
 // load reads entries, of which the last for a key wins, and notes them in byHash.
-func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string, args ...any) (map[string]*route, error) {
+func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string, args ...any) (byKey map[string]*route, tally routeTally, err error) {
 	const batchSize = 128
 	type keyedRoute struct {
 		key string
@@ -162,18 +173,20 @@ func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string,
 	var (
 		loaded     []keyedRoute
 		key, entry string
+		share      routeTally
 		// Parsing takes as long as reading, so full batches are parsed meanwhile.
 		parsing sync.WaitGroup
 		batch   = map[*route]string{}
 	)
 	parse := func(batch map[*route]string) {
 		for blank, entry := range batch {
-			*blank = *parseRoute(gjson.Parse(entry))
+			blank.parse(gjson.Parse(entry))
 		}
 	}
-	query := "SELECT coalesce(session_key, ''), coalesce(entry_json, '') FROM gateway_routing " + selection
-	err := r.each(query, args, func(rows *sqlx.Rows) error {
-		err := rows.Scan(&key, &entry)
+	query := "SELECT coalesce(session_key, ''), coalesce(entry_json, ''), updated_at, " + routeChecksum + " FROM gateway_routing " + selection
+	err = r.each(query, args, func(rows *sqlx.Rows) error {
+		err := rows.Scan(&key, &entry, &share.latest, &share.checksum)
+		tally = routeTally{tally.count + 1, tally.checksum + share.checksum, max(tally.latest, share.latest)}
 		hash := maphash.String(hashSeed, entry)
 		found := cmp.Or(t.byHash[hash], byHash[hash])
 		if found == nil {
@@ -189,25 +202,48 @@ func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string,
 	})
 	parse(batch)
 	parsing.Wait()
-	byKey := make(map[string]*route, len(loaded))
+	byKey = make(map[string]*route, len(loaded))
 	for _, each := range loaded {
 		if each.sessionID != "" {
 			byKey[each.key] = each.route
 		}
 	}
-	return byKey, err
+	return byKey, tally, err
 }
 
-// parseRouteFile indexes sessions.json. An entry is parsed when first needed,
-// which is never if the table has its key.
-func parseRouteFile(file gjson.Result) map[string]func() *route {
-	routes := map[string]func() *route{}
+// routeFile is sessions.json, which counts only for keys that the table lacks.
+type routeFile struct {
+	// entries are as yet unparsed, and keep the whole text in memory.
+	entries map[string]string
+	routes  map[string]*route
+	// passedOver holds the keys that were left to the table.
+	passedOver []string
+}
+
+func parseRouteFile(file gjson.Result) routeFile {
+	entries := map[string]string{}
 	for key, entry := range file.ForEach {
 		if entry.IsObject() && !strings.HasPrefix(key.Str, "_") {
-			routes[key.Str] = sync.OnceValue(func() *route { return parseRoute(entry) })
+			entries[key.Str] = entry.Raw
 		}
 	}
-	return routes
+	return routeFile{entries: entries}
+}
+
+// keepBeside parses the entries that table lacks, and lets go of the rest.
+func (f *routeFile) keepBeside(table map[string]*route) {
+	if f.entries == nil {
+		return
+	}
+	f.routes = map[string]*route{}
+	for key, entry := range f.entries {
+		if key = strings.Clone(key); table[key] != nil {
+			f.passedOver = append(f.passedOver, key)
+		} else {
+			f.routes[key] = new(route).parse(gjson.Parse(entry))
+		}
+	}
+	f.entries = nil
 }
 
 // routesFromSessions describes conversations that have no routing entry any

@@ -30,10 +30,12 @@ type row struct {
 	id        int64
 	sessionID string
 	role      string
-	content   string
-	stamp     seconds
-	flags     rowFlags
-	uid       string // shared by a message's copies, in releases after 0.20
+	// content lacks a tool's output and a heavy row's inline data; bytes is its size in the store.
+	content string
+	bytes   int64
+	stamp   seconds
+	flags   rowFlags
+	uid     string // shared by a message's copies, in releases after 0.20
 }
 
 func (r *row) is(flag rowFlags) bool { return r.flags&flag != 0 }
@@ -43,12 +45,17 @@ func (r *row) is(flag rowFlags) bool { return r.flags&flag != 0 }
 func (r *reader) eachRow(selection string, args []any, visit func(*row) error) error {
 	var current row
 	dest := []any{
-		&current.id, &current.sessionID, &current.role, &current.content,
+		&current.id, &current.sessionID, &current.role, &current.bytes, &current.content,
 		&current.stamp, (*int64)(&current.flags), &current.uid,
 	}
 	return r.each("SELECT "+r.schema.rowColumns+" FROM messages "+selection, args, func(rows *sqlx.Rows) error {
 		if err := rows.Scan(dest...); err != nil {
 			return err
+		}
+		if current.bytes > heavyBytes {
+			if err := r.fillHeavy(&current); err != nil {
+				return err
+			}
 		}
 		return visit(&current)
 	})

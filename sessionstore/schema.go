@@ -3,6 +3,7 @@ package sessionstore
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
@@ -28,9 +29,12 @@ type schema struct {
 	tables  []string
 	// keyed is true from 0.18, when sessions began to record their chat.
 	keyed bool
+	// hasUID is true for releases after 0.20 in which copies share a message_uid.
+	hasUID bool
 
 	// SQL that hides the differences between releases.
 	rowColumns      string
+	heavyColumns    string
 	sessionColumns  string
 	activityColumns string
 	originColumns   string
@@ -38,6 +42,7 @@ type schema struct {
 	heartbeat       string
 	keyOfRow        string
 	active          string
+	activeOfRow     string
 	undone          string
 }
 
@@ -94,10 +99,18 @@ func (s *schema) describeMessages(columns map[string]bool) {
 	s.flags = fmt.Sprintf("%s*%d + %s*%d + (%s <> 0)*%d + CASE %s WHEN '' THEN 0 WHEN 'hidden' THEN %d ELSE %d END",
 		s.active, rowActive, s.undone, rowUndone, orDefault(columns, "observed", "0"), rowObserved,
 		kind, rowHidden, rowBookkeeping)
+	s.hasUID, s.activeOfRow = columns["message_uid"], viaIndex(s.active)
+
 	// Tool output is most of a store's bytes, and never shown.
-	s.rowColumns = "id, coalesce(session_id, ''), coalesce(role, ''), " +
-		"CASE WHEN role IN ('user', 'assistant') AND content NOTNULL THEN content ELSE '' END, " +
-		"timestamp, " + s.flags + ", " + orDefault(columns, "message_uid", "''")
+	const content = "iif(role IN ('user', 'assistant') AND content NOTNULL, content, '')"
+	uid := orDefault(columns, "message_uid", "''")
+	s.heavyColumns = strings.Join([]string{content, "timestamp", s.flags, uid}, ", ")
+	unlessHeavy := func(value, otherwise string) string { return "iif(" + isHeavy + ", " + otherwise + ", " + value + ")" }
+	s.flags = unlessHeavy(s.flags, s.activeOfRow)
+	s.rowColumns = strings.Join([]string{
+		"id, coalesce(session_id, ''), coalesce(role, ''), coalesce(octet_length(content), 0)",
+		unlessHeavy(content, "''"), unlessHeavy("timestamp", "0"), s.flags, unlessHeavy(uid, "''"),
+	}, ", ")
 }
 
 const lastStampColumn = "(SELECT max(timestamp) FROM messages WHERE session_id = sessions.id AND timestamp < 1e18)"
@@ -111,7 +124,7 @@ func (s *schema) describeSessions(columns map[string]bool) {
 	}
 	s.sessionColumns = "rowid, id, " + orDefault(columns, "session_key", "''") + `, coalesce(source, ''),
 		coalesce(parent_session_id, ''), CASE WHEN parent_session_id NOTNULL THEN coalesce(model_config, '') ELSE '' END,
-		started_at, ` + s.activityColumns + ", " + lastStampColumn
+		started_at, ` + s.activityColumns + ", iif(coalesce(ended_at, 0), 0, " + lastStampColumn + ")"
 	s.keyOfRow = "coalesce((SELECT " + orDefault(columns, "session_key", "''") + " FROM sessions WHERE id = messages.session_id), '')"
 	s.originColumns = "id"
 	for _, name := range []string{"origin_json", "display_name", "chat_id", "chat_type", "thread_id", "user_id"} {

@@ -123,6 +123,11 @@ func (q *search) pickSessions(r *reader) error {
 	if err := r.refreshWritten(); err != nil {
 		return err
 	}
+	if !q.Since.IsZero() {
+		if err := r.dateSessions(allSessions(conversations)); err != nil {
+			return err
+		}
+	}
 	for _, conv := range conversations {
 		if conv.matches(q.Platform, time.Time{}) {
 			for _, s := range conv.sessions {
@@ -198,11 +203,11 @@ func (q *search) examineBatch(r *reader) error {
 			if !ok {
 				return nil
 			}
-			track, err := r.trackOf(r.catalog.sessions[row.sessionID])
+			original, err := r.isMessage(r.catalog.sessions[row.sessionID], row.id)
 			if err != nil {
 				return err
 			}
-			if m := track.find(row.id); m != nil && m.isMessage() {
+			if original {
 				found = append(found, message)
 			}
 			if len(found) > q.Limit {
@@ -255,7 +260,7 @@ func (q *search) lookUp(r *reader, index string, lowest int64, size int) (ids []
 		return nil, err
 	}
 	// The driver can interrupt a statement only until its first row.
-	err = r.tx.Search(r.ctx, "WITH hits(id) AS MATERIALIZED ("+query+" ORDER BY rowid DESC LIMIT ?) SELECT id FROM hits ORDER BY id DESC",
+	err = r.tx.Search(r.ctx, "WITH hits(id) AS MATERIALIZED ("+query+" ORDER BY rowid DESC LIMIT +?) SELECT id FROM hits ORDER BY id DESC",
 		append(args, size), appendTo(&ids))
 	return ids, err
 }

@@ -1,6 +1,7 @@
 package sessionstore
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/jmoiron/sqlx"
@@ -25,7 +26,9 @@ type session struct {
 	// that names its parent but starts empty.
 	delegated, branched, reset bool
 	sessionActivity
-	lastStamp seconds // of its rows
+	// lastStamp is the latest of its rows'. For an ended session it is read only when needed.
+	lastStamp seconds
+	dated     bool
 
 	// The catalog sets these.
 	parent *session // the session whose rows this one begins by copying
@@ -97,7 +100,7 @@ func (r *reader) eachSession(condition string, args []any, visit func(*session))
 			return err
 		}
 		found := s
-		found.checked = r.catalog.version
+		found.checked, found.dated = r.catalog.version, s.endedAt == 0
 		if config != "" {
 			// A rotation's child can inherit its parent's markers.
 			found.delegated = gjson.Get(config, "_delegate_from").Exists()
@@ -109,25 +112,29 @@ func (r *reader) eachSession(condition string, args []any, visit func(*session))
 	})
 }
 
-// loadSessions reads the sessions that may belong to a conversation: the
-// keyed, the routed, and their relatives. The rest can be far more.
-func (r *reader) loadSessions(routes map[string]*route) (map[string]*session, error) {
-	sessions := make(map[string]*session, r.catalog.census.keyed)
-	var added []*session
+// loadKeyedSessions reads the sessions that name a chat.
+func (r *reader) loadKeyedSessions() (map[string]*session, error) {
+	census := r.catalog.census
+	sessions := make(map[string]*session, census.keyed)
+	if !r.schema.keyed {
+		return sessions, nil
+	}
+	// Where most sessions are chats, a scan beats the index, which the + rules out.
+	condition := "session_key > ''"
+	if 4*census.keyed > census.count {
+		condition = "+" + condition
+	}
+	return sessions, r.eachSession(condition, nil, func(s *session) { sessions[s.id] = s })
+}
+
+// loadRelatives adds the other sessions that may belong to a conversation: the
+// routed, and those that any were rotated from or into. The rest can be far more.
+func (r *reader) loadRelatives(sessions map[string]*session, routes map[string]*route) error {
+	added := slices.AppendSeq(make([]*session, 0, len(sessions)), maps.Values(sessions))
 	add := func(s *session) {
 		if sessions[s.id] == nil {
 			sessions[s.id] = s
 			added = append(added, s)
-		}
-	}
-	if r.schema.keyed {
-		// Where most sessions are chats, a scan beats the index, which the + rules out.
-		condition := "session_key > ''"
-		if census := r.catalog.census; 4*census.keyed > census.count {
-			condition = "+" + condition
-		}
-		if err := r.eachSession(condition, nil, add); err != nil {
-			return nil, err
 		}
 	}
 	var wanted []string
@@ -147,13 +154,13 @@ func (r *reader) loadSessions(routes map[string]*route) (map[string]*session, er
 			}
 		}
 		if len(wanted)+len(rotated) == 0 {
-			return sessions, nil
+			return nil
 		}
 		added = nil
 		err := r.eachSession("(id IN "+jsonList+" OR parent_session_id IN "+jsonList+")",
 			[]any{asJSON(wanted), asJSON(rotated)}, add)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		wanted = nil
 	}
@@ -187,7 +194,8 @@ func (r *reader) refreshActivity(sessions []*session) error {
 		err = r.each("SELECT "+r.schema.activityColumns+", id, "+lastStampColumn+" FROM sessions WHERE id IN "+jsonList,
 			[]any{asJSON(changed)}, func(rows *sqlx.Rows) error {
 				err := rows.Scan(dest...)
-				c.sessions[id].sessionActivity, c.sessions[id].lastStamp = fresh, lastStamp
+				s := c.sessions[id]
+				s.sessionActivity, s.lastStamp, s.dated = fresh, lastStamp, true
 				return err
 			})
 	}
@@ -199,6 +207,27 @@ func (r *reader) refreshActivity(sessions []*session) error {
 		delete(c.written, s)
 	}
 	return nil
+}
+
+// dateSessions makes sure that each session's lastStamp is known.
+func (r *reader) dateSessions(sessions []*session) error {
+	var undated []string
+	for _, s := range sessions {
+		if !s.dated {
+			undated = append(undated, s.id)
+		}
+	}
+	if len(undated) == 0 {
+		return nil
+	}
+	slices.Sort(undated) // as the index has them
+	var id string
+	var lastStamp seconds
+	return r.each("SELECT id, "+lastStampColumn+" FROM (SELECT value AS id FROM json_each(?)) sessions", []any{asJSON(undated)}, func(rows *sqlx.Rows) error {
+		err := rows.Scan(&id, &lastStamp)
+		r.catalog.sessions[id].lastStamp, r.catalog.sessions[id].dated = lastStamp, err == nil
+		return err
+	})
 }
 
 // loadSpans makes sure that each session's span is known. Deleting rows

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 	"github.com/jmoiron/sqlx"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
@@ -41,20 +42,26 @@ type Store struct {
 	schema    schema
 	state     storeState
 	catalog   catalog
-	histories *timelineCache[*history]
+	histories *timelineCache[historyKey, *history]
+	counts    *simplelru.LRU[string, liveCount]
+	heavyRows *simplelru.LRU[int64, row]
 	directory jsonFile[[]Channel]
 	aliases   jsonFile[[]Channel]
 }
 
 // New returns a Store for home. It touches no file.
 func New(home hermeshome.Home, options Options) *Store {
+	counts, _ := simplelru.NewLRU[string, liveCount](keptCounts, nil) // the sizes are valid
+	heavyRows, _ := simplelru.NewLRU[int64, row](keptHeavyRows, nil)
 	return &Store{
 		home:      home,
 		options:   options,
 		db:        guestdb.New(home.Path("state.db")),
 		lock:      make(chan struct{}, 1),
 		catalog:   newCatalog(home, options.Scope),
-		histories: newTimelineCache[*history](historyCacheRows),
+		histories: newTimelineCache[historyKey, *history](historyCacheRows),
+		counts:    counts,
+		heavyRows: heavyRows,
 		directory: jsonFile[[]Channel]{path: home.Path("channel_directory.json")},
 		aliases:   jsonFile[[]Channel]{path: home.Path("channel_aliases.json")},
 	}
@@ -158,4 +165,6 @@ func appendTo[T any](values *[]T) func(*sqlx.Rows) error {
 func (s *Store) forgetViews() {
 	s.catalog = newCatalog(s.home, s.options.Scope)
 	s.histories.clear()
+	s.counts.Purge()
+	s.heavyRows.Purge()
 }

@@ -53,7 +53,7 @@ type Tail struct {
 	// when we first failed to read it.
 	lastLook time.Time
 
-	timelines *timelineCache[*timeline]
+	timelines *timelineCache[string, *timeline]
 	// strangers says until when each session without a conversation holds the tail up.
 	strangers map[string]time.Time
 	// growing is the block that is being written row by row, if any.
@@ -65,7 +65,7 @@ type Tail struct {
 
 // Follow returns a Tail of the messages written from its first look on.
 func (s *Store) Follow() *Tail {
-	return &Tail{store: s, timelines: newTimelineCache[*timeline](tailCacheRows), strangers: map[string]time.Time{}}
+	return &Tail{store: s, timelines: newTimelineCache[string, *timeline](tailCacheRows), strangers: map[string]time.Time{}}
 }
 
 // Replay returns a Tail of the messages with ids above after, up to and including last.
@@ -165,8 +165,8 @@ type arrival struct {
 // It need not be refreshed while their sessions name the chats that it has.
 func (r *reader) arrivals(after, last int64) (arrivals []arrival, err error) {
 	known := true
-	err = r.each("SELECT id, coalesce(session_id, ''), timestamp, role IS 'user', "+r.schema.keyOfRow+
-		" FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT ?",
+	err = r.each("SELECT id, coalesce(session_id, ''), "+stampOfRow+", role IS 'user', "+r.schema.keyOfRow+
+		" FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT +?",
 		[]any{after, last, tailBatchRows}, func(rows *sqlx.Rows) error {
 			var a arrival
 			var key string
@@ -289,6 +289,9 @@ func (t *Tail) judgeSession(r *reader, sessionID string, arrivals []arrival, bat
 			return v, err
 		}
 		line = newTimeline()
+	}
+	if err := line.noteRewrites(r, lineage); err != nil {
+		return v, err
 	}
 	if err := line.extend(r, lineage, func(*row) bool { return true }); err != nil {
 		return v, err

@@ -22,6 +22,7 @@ type timeline struct {
 type rowRef struct {
 	id    int64
 	track *track
+	live  bool // when it was marked
 }
 
 // track is the part of a timeline that lies in one session.
@@ -30,12 +31,13 @@ type track struct {
 	marks  []mark
 	// lastID is the highest row examined, marked or not.
 	lastID int64
-	// firstActive is the session's oldest row that is still live, or 0.
+	// firstActive is the session's oldest row that is still live, or 0. Only
+	// a Tail sets it, since only its marks outlast their rows.
 	firstActive int64
 	// firstSeenLive is the oldest row that was live when it was marked, or 0.
 	firstSeenLive int64
-	// shown counts the rows that upstream's total_in_session counts.
-	shown int
+	// wholeFrom is where an excerpt begins: rows before it may have no mark.
+	wholeFrom int64
 	// prompts counts the user rows since the transcript was last replaced.
 	prompts int
 	// deleted says that the next row follows the deletion of all the others.
@@ -59,6 +61,8 @@ type mark struct {
 	// twin is the latest earlier row with this role and timestamp whose text
 	// this one starts with; 0 if none.
 	twin int64
+	// lastLine is a short hash of the role and the text's last line.
+	lastLine uint16
 	// sureTwin is false if the twin could be a person saying the same thing
 	// twice within one second.
 	sureTwin bool
@@ -66,6 +70,8 @@ type mark struct {
 	user, summary, undone, afterDeletion bool
 
 	copied, inBlock bool
+	// open says that rows outside an excerpt could change the verdict.
+	open bool
 }
 
 // isMessage reports the verdict: the row has text and is not a copy.
@@ -98,47 +104,37 @@ func (t *track) find(id int64) *mark {
 func (t *timeline) extend(r *reader, sessions []*session, admit func(*row) bool) error {
 	after := make(map[string]int64, len(sessions))
 	for _, s := range sessions {
-		if t.tracks[s.id] == nil {
-			t.tracks[s.id] = &track{}
-		}
-		after[s.id] = t.tracks[s.id].lastID
+		after[s.id] = t.track(s).lastID
 	}
 	for _, s := range sessions {
 		if s.parent != nil {
-			t.tracks[s.id].parent = t.tracks[s.parent.id]
+			t.track(s).parent = t.tracks[s.parent.id]
 		}
 	}
+	return t.markRows(r, `SELECT m.id FROM json_each(?) j CROSS JOIN messages m WHERE m.session_id = j.key AND m.id > j.value`,
+		[]any{asJSON(after)}, admit)
+}
 
+func (t *timeline) track(s *session) *track {
+	if t.tracks[s.id] == nil {
+		t.tracks[s.id] = &track{}
+	}
+	return t.tracks[s.id]
+}
+
+// markRows is extend for the rows whose ids a query gives. Their tracks must exist.
+func (t *timeline) markRows(r *reader, ids string, args []any, admit func(*row) bool) error {
 	grown := map[*track]bool{}
-	err := r.eachRow(`WHERE id IN (SELECT m.id FROM json_each(?) j CROSS JOIN messages m
-		WHERE m.session_id = j.key AND m.id > j.value) ORDER BY id`, []any{asJSON(after)}, func(row *row) error {
+	err := r.eachRow("WHERE id IN ("+ids+") ORDER BY id", args, func(row *row) error {
 		track := t.tracks[row.sessionID]
-		if !grown[track] {
-			grown[track] = true
-			if err := track.noteRewrite(r, row.sessionID); err != nil {
-				return err
-			}
-		}
-		track.lastID = row.id
-		if admit(row) {
+		if grown[track] = true; admit(row) {
 			t.add(track, row)
 		}
+		track.lastID = row.id
 		return nil
 	})
 	for track := range grown {
 		track.judge()
-	}
-	return err
-}
-
-// noteRewrite finds out whether the rows marked so far are still live.
-func (t *track) noteRewrite(r *reader, sessionID string) error {
-	// The + keeps SQLite on the index that covers the query.
-	err := r.get("SELECT coalesce(min(+id), 0) FROM messages WHERE session_id = ? AND "+r.schema.active,
-		[]any{sessionID}, &t.firstActive)
-	if len(t.marks) > 0 && t.firstActive > t.lastID && r.schema.version < firstKeptTimestampsSchema {
-		// /retry and /undo drop the last turn, so of a single turn they copy nothing.
-		t.deleted, t.prompts = t.prompts > 1, 0
 	}
 	return err
 }
@@ -156,26 +152,23 @@ func (t *timeline) add(track *track, r *row) {
 	if r.is(rowActive) && track.firstSeenLive == 0 {
 		track.firstSeenLive = r.id
 	}
-	if r.is(rowActive) && (text != "" || rawText(r.content) != "") {
-		track.shown++
-	}
 
 	noteTwin := func(key uint64, sure bool) {
 		if twin, ok := t.lastWithStamp[key]; ok && twin.id < r.id {
 			m.twin = max(m.twin, twin.id)
-			retired := twin.track != track || twin.id < track.firstActive && r.is(rowActive)
+			retired := twin.track != track || r.is(rowActive) && (!twin.live || twin.id < track.firstActive)
 			m.sureTwin = m.sureTwin || sure || retired
 		}
 	}
-	whole := hashText(r.role, text)
+	whole, self := hashText(r.role, text), rowRef{r.id, track, r.is(rowActive)}
 	noteTwin(stampKey(whole, r.stamp), !r.stamp.whole())
 	if r.uid != "" {
 		uid := hashText("uid", r.uid)
 		noteTwin(uid, true)
-		t.lastWithStamp[uid] = rowRef{r.id, track}
+		t.lastWithStamp[uid] = self
 	}
 	if text != "" {
-		m.text = whole
+		m.text, m.lastLine = whole, uint16(hashText(r.role, strings.TrimSpace(text[strings.LastIndexByte(text, '\n')+1:])))
 		// Neighbours of one role are merged, under the first one's timestamp.
 		t.eachKnownStart(r.role, text, func(hash uint64, _ int64, _ string) {
 			noteTwin(stampKey(hash, r.stamp), !r.stamp.whole())
@@ -187,7 +180,7 @@ func (t *timeline) add(track *track, r *row) {
 			m.repeats = first
 		}
 	}
-	t.lastWithStamp[stampKey(whole, r.stamp)] = rowRef{r.id, track}
+	t.lastWithStamp[stampKey(whole, r.stamp)] = self
 	track.marks = append(track.marks, m)
 	t.marks++
 }

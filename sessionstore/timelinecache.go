@@ -6,18 +6,18 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// How many rows' marks are kept, at about 130 bytes each. The family in use
+// How many rows' marks are kept, at about 130 bytes each. The timeline in use
 // stays even if it is larger by itself.
 const (
-	historyCacheRows = 30_000
+	historyCacheRows = 8000
 	tailCacheRows    = 15_000
 	// familyOverhead counts a family's fixed cost, in rows.
 	familyOverhead = 10
 )
 
-// timelineCache keeps the most recently used timelines, by root session.
-type timelineCache[T interface{ size() int }] struct {
-	entries     *simplelru.LRU[string, cached[T]]
+// timelineCache keeps the most recently used timelines, by key.
+type timelineCache[K comparable, T interface{ size() int }] struct {
+	entries     *simplelru.LRU[K, cached[T]]
 	rows, limit int
 }
 
@@ -28,25 +28,25 @@ type cached[T any] struct {
 
 func (t *timeline) size() int { return t.marks + familyOverhead }
 
-func newTimelineCache[T interface{ size() int }](limit int) *timelineCache[T] {
-	cache := &timelineCache[T]{limit: limit}
+func newTimelineCache[K comparable, T interface{ size() int }](limit int) *timelineCache[K, T] {
+	cache := &timelineCache[K, T]{limit: limit}
 	// The only error is for a size below 1.
-	cache.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ string, evicted cached[T]) { cache.rows -= evicted.rows })
+	cache.entries, _ = simplelru.NewLRU(math.MaxInt, func(_ K, evicted cached[T]) { cache.rows -= evicted.rows })
 	return cache
 }
 
 // take removes and returns an entry, so that one whose update fails is not kept.
-func (c *timelineCache[T]) take(root string) (T, bool) {
-	entry, ok := c.entries.Peek(root)
-	c.entries.Remove(root)
+func (c *timelineCache[K, T]) take(key K) (T, bool) {
+	entry, ok := c.entries.Peek(key)
+	c.entries.Remove(key)
 	return entry.value, ok
 }
 
-func (c *timelineCache[T]) put(root string, value T) {
-	c.entries.Add(root, cached[T]{value, value.size()})
+func (c *timelineCache[K, T]) put(key K, value T) {
+	c.entries.Add(key, cached[T]{value, value.size()})
 	for c.rows += value.size(); c.rows > c.limit && c.entries.Len() > 1; {
 		c.entries.RemoveOldest()
 	}
 }
 
-func (c *timelineCache[T]) clear() { c.entries.Purge() }
+func (c *timelineCache[K, T]) clear() { c.entries.Purge() }

@@ -45,8 +45,8 @@ func (r *reader) horizonAt(position int64, live bool) (horizon, error) {
 	h := horizon{position: position, lastSession: math.MaxInt64}
 	// Only Hermes's own rows date a position for sure, so deletions count back to the last of them.
 	dated, passed, rowsRead := false, position+1, 0
-	err := r.each(`SELECT m.id, m.timestamp, m.role IS 'user', s.started_at FROM messages m LEFT JOIN sessions s ON s.id = m.session_id
-		WHERE m.id <= ? ORDER BY m.id DESC LIMIT ?`, []any{position, horizonRows}, func(rows *sqlx.Rows) error {
+	err := r.each("SELECT id, "+stampOfRow+`, role IS 'user', (SELECT started_at FROM sessions WHERE id = messages.session_id)
+		FROM messages WHERE id <= ? ORDER BY id DESC LIMIT +?`, []any{position, horizonRows}, func(rows *sqlx.Rows) error {
 		var id int64
 		var stamp, started seconds
 		var isPrompt bool
@@ -66,6 +66,29 @@ func (r *reader) horizonAt(position int64, live bool) (horizon, error) {
 	h.undated = 0
 	err = r.get("SELECT coalesce(max(rowid), 0) FROM sessions", nil, &h.lastSession)
 	return h, err
+}
+
+// noteRewrites finds out, for the sessions that have rows yet to be marked, whether those marked so far are still live.
+func (t *timeline) noteRewrites(r *reader, sessions []*session) error {
+	for _, s := range sessions {
+		track, grown := t.track(s), false
+		if err := r.get("SELECT 1 FROM messages WHERE session_id = ? AND id > ? LIMIT 1", []any{s.id, track.lastID}, &grown); err != nil {
+			return err
+		}
+		if !grown {
+			continue
+		}
+		// The + keeps SQLite on the index that covers the query.
+		err := r.get("SELECT coalesce(min(+id), 0) FROM messages WHERE session_id = ? AND "+r.schema.active, []any{s.id}, &track.firstActive)
+		if err != nil {
+			return err
+		}
+		if len(track.marks) > 0 && track.firstActive > track.lastID && r.schema.version < firstKeptTimestampsSchema {
+			// /retry and /undo drop the last turn, so of a single turn they copy nothing.
+			track.deleted, track.prompts = track.prompts > 1, 0
+		}
+	}
+	return nil
 }
 
 // judgeUnseenRewrite deals with a /retry that deleted a transcript before the

@@ -47,7 +47,7 @@ func (b *Board) Tasks(ctx context.Context, query TaskQuery) ([]Record, error) {
 			where += " AND +status IS NOT 'archived'"
 		}
 		const order = " ORDER BY priority DESC, created_at, rowid"
-		return s.records("SELECT "+strings.Join(columns, ", ")+" FROM tasks WHERE rowid IN (SELECT rowid FROM tasks WHERE "+where+order+" LIMIT ? OFFSET ?)"+order,
+		return s.records("SELECT "+strings.Join(columns, ", ")+" FROM tasks WHERE rowid IN (SELECT rowid FROM tasks WHERE "+where+order+" LIMIT +? OFFSET +?)"+order,
 			append(args, query.Limit, query.Offset)...)
 	})
 }
@@ -81,7 +81,7 @@ var histories = map[string][2]string{
 
 // latest returns a stretch of one of the histories, oldest first, counted from its end.
 func (s *snapshot) latest(list, id string, skip, limit int) []Record {
-	records := s.records("SELECT * FROM "+histories[list][0]+" WHERE task_id = ? ORDER BY "+histories[list][1]+" DESC, id DESC LIMIT ? OFFSET ?", id, limit, skip)
+	records := s.records("SELECT * FROM "+histories[list][0]+" WHERE task_id = ? ORDER BY "+histories[list][1]+" DESC, id DESC LIMIT +? OFFSET +?", id, limit, skip)
 	for _, record := range records {
 		delete(record, "task_id")
 	}

@@ -55,7 +55,7 @@ func (t *Tail) Next(ctx context.Context) (changes []Change, more, replaced bool,
 		}
 		count := 0
 		s.each(`SELECT e.id, e.task_id, e.kind, coalesce(t.status, ''), coalesce(substr(t.title, 1, 200), '')
-			FROM task_events e LEFT JOIN tasks t ON t.id = e.task_id WHERE e.id > ? ORDER BY e.id LIMIT ?`,
+			FROM task_events e LEFT JOIN tasks t ON t.id = e.task_id WHERE e.id > ? ORDER BY e.id LIMIT +?`,
 			[]any{next.position, tailBatch}, func(rows *sqlx.Rows) error {
 				change := Change{Board: t.board.Slug}
 				err := rows.Scan(&next.position, &change.TaskID, &change.Kind, &change.Status, &change.Title)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -143,12 +144,20 @@ func LineAt(text string, offset int) int {
 
 // ReadText returns a file's text, honouring and removing a byte order mark.
 func ReadText(path string) (string, error) {
-	raw, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return "", err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-	return string(text), err
+	defer file.Close()
+	// Streaming spares two copies of a sessions.json of megabytes.
+	var text strings.Builder
+	if info, err := file.Stat(); err == nil {
+		text.Grow(int(info.Size()))
+	}
+	decoder := transform.NewWriter(&text, unicode.BOMOverride(transform.Nop))
+	_, err = io.Copy(decoder, file)
+	err = cmp.Or(err, decoder.Close())
+	return text.String(), err
 }
 
 func standardRoot() string {
