@@ -180,6 +180,10 @@ func (t *trial) timeAfterIdling() {
 			time.Sleep(*idle)
 			call()
 		}
+		if unread := chatsTimed + i; unread < t.shape.chats {
+			time.Sleep(*idle)
+			t.read("messages_read after idling, a chat's first", unread)
+		}
 	}
 }
 

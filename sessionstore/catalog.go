@@ -83,15 +83,12 @@ func (r *reader) syncCatalog() error {
 	if c.file.needed = !r.schema.keyed; c.file.loaded {
 		syncFile()
 	} else {
-		reading.Go(syncFile) // at start-up it takes as long as the table
+		reading.Go(syncFile) // at start-up it takes as long as the sessions
 	}
 	var err error
-	if mayHaveChanged {
-		err = r.noteStoreChanges()
-	}
 	var keyed map[string]*session
-	if err == nil && c.sessionsChanged {
-		keyed, err = r.loadKeyedSessions()
+	if mayHaveChanged {
+		keyed, err = r.noteStoreChanges()
 	}
 	reading.Wait()
 	if c.routesChanged = c.routesChanged || fileChanged; err != nil {
@@ -106,15 +103,31 @@ func (r *reader) syncCatalog() error {
 	return r.rebuildCatalog(keyed)
 }
 
-func (r *reader) noteStoreChanges() error {
+// noteStoreChanges returns the keyed sessions if it had to read them again.
+func (r *reader) noteStoreChanges() (keyed map[string]*session, err error) {
 	c := &r.catalog
 	if c.snapshot == r.tx.Version() {
-		return nil
+		return nil, nil
 	}
 	c.version++
 	c.freshness.Doubt()
+	if err = r.noteSessionChanges(); err == nil && c.sessionsChanged {
+		keyed, err = r.loadKeyedSessions()
+	}
+	if err == nil {
+		err = r.noteRouteChanges()
+	}
+	if err == nil && !c.sessionsChanged && r.state.head > c.head {
+		err = r.noteWrittenSessions()
+	}
+	if err == nil {
+		c.snapshot, c.head = r.tx.Version(), r.state.head
+	}
+	return keyed, err
+}
 
-	keyed := "0"
+func (r *reader) noteSessionChanges() error {
+	c, keyed := &r.catalog, "0"
 	if r.schema.keyed {
 		keyed = "(SELECT count(*) FROM sessions WHERE session_key > '')"
 	}
@@ -122,26 +135,13 @@ func (r *reader) noteStoreChanges() error {
 	err := r.get("SELECT (SELECT count(*) FROM sessions), "+keyed+
 		", coalesce((SELECT max(rowid) FROM sessions), 0), coalesce((SELECT id FROM sessions ORDER BY rowid DESC LIMIT 1), '')",
 		nil, &census.count, &census.keyed, &census.lastRowid, &census.lastID)
-	if err != nil {
-		return err
+	if err == nil && census != c.census && !c.sessionsChanged {
+		c.sessionsChanged, err = r.concernsChats(census)
 	}
-	if census != c.census && !c.sessionsChanged {
-		if c.sessionsChanged, err = r.concernsChats(census); err != nil {
-			c.sessionsChanged = true
-			return err
-		}
+	if err == nil {
+		c.census = census
 	}
-	c.census = census
-	if err := r.noteRouteChanges(); err != nil {
-		return err
-	}
-	if !c.sessionsChanged && r.state.head > c.head {
-		if err := r.noteWrittenSessions(); err != nil {
-			return err
-		}
-	}
-	c.snapshot, c.head = r.tx.Version(), r.state.head
-	return nil
+	return err
 }
 
 // concernsChats is false if sessions were only added, and are none of any

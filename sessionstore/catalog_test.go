@@ -2,9 +2,11 @@ package sessionstore
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
@@ -147,4 +149,54 @@ func TestChannelAliases(t *testing.T) {
 	Equal(t, "with aliases", names(), "telegram:1001=Countess telegram:7=Lab ")
 	home.WriteFile("channel_aliases.json", []byte("{\n\"telegram\": {\"1001\": Countess}}"))
 	Contains(t, names(), "telegram:1001=Countess", "channel_aliases.json, line 2")
+}
+
+// A store that has seen every change lists what a new one does.
+func TestListKeepsUpWithNewSessions(t *testing.T) {
+	for _, release := range Releases {
+		home := NewHome(t, release)
+		chats := []*sample.Chat{home.Chat(ada), home.Chat(sample.DM("slack", "D1", "Ben"))}
+		kept, random := open(t, home), rand.New(rand.NewPCG(1, 1))
+		for step := range 40 {
+			chat := chats[random.IntN(2)]
+			switch text := fmt.Sprint("step ", step); random.IntN(7) {
+			case 0:
+				chat.Reset()
+			case 1:
+				chat.Compact(sample.Compaction{Rotate: true})
+			case 2:
+				home.Unrouted("cron", "").Turn(text, text)
+			case 3:
+				other := home.Unrouted("cli", "")
+				other.Turn(text, text)
+				chat.Resume(other.SessionID)
+			case 4:
+				chat.End("idle")
+			default:
+				chat.Turn(text, text)
+			}
+			query := ListQuery{Limit: 9}
+			if step%2 == 0 {
+				query.Since = time.Unix(1, 0)
+			}
+			got, err := kept.Conversations(t.Context(), query)
+			Must(t, err)
+			want, err := open(t, home).Conversations(t.Context(), query)
+			Must(t, err)
+			Equal(t, fmt.Sprint(release, " step ", step), got, want)
+		}
+	}
+}
+
+func TestFileStandsInForAnEntryThatTheTableLoses(t *testing.T) {
+	home := NewHome(t, Current)
+	chat, other := home.Chat(ada), home.Unrouted("cli", "")
+	chat.Resume(other.SessionID)
+	store := open(t, home)
+	for range 2 {
+		found, err := store.Conversation(t.Context(), chat.Key)
+		Must(t, err)
+		Equal(t, "session", found.SessionID, other.SessionID)
+		home.Exec("DELETE FROM gateway_routing")
+	}
 }

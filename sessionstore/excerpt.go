@@ -18,24 +18,26 @@ type reach struct{ older, newer int }
 
 const (
 	// margin is room for the pauses that set a turn apart from any block.
-	margin = 3
+	margin = 2
 	// headRows covers the first rows of a session, which each compaction copies.
 	headRows = 6
+	// maxExcerpted bounds the rows that one call holds on to.
+	maxExcerpted = 500
 )
 
 // newReach allows for a tool's call and result in every other turn.
-func newReach(messages int, towards direction) reach {
-	if towards == older {
-		return reach{2*messages + margin, margin}
+func newReach(want stretch) reach {
+	if want.towards == older {
+		return reach{2*want.limit + margin, margin}
 	}
-	return reach{margin, 2*messages + margin}
+	return reach{margin, 2*want.limit + margin}
 }
 
 func (r reach) wider() reach { return reach{3*r.older + 16, 3*r.newer + 16} }
 
 func (r *reader) readExcerpt(s *session, family []*session, bound int64, reach reach) (*history, error) {
 	h := newHistory(r, family)
-	h.excerpt = &excerpt{}
+	h.partial = true
 	err := r.get(`SELECT
 		coalesce((SELECT id FROM messages WHERE session_id = ?1 AND id < ?2 ORDER BY id DESC LIMIT 1 OFFSET +?3), 0),
 		coalesce((SELECT id FROM messages WHERE session_id = ?1 AND id >= ?2 ORDER BY id LIMIT 1 OFFSET +?4), ?5)`,
@@ -59,7 +61,13 @@ func (r *reader) readExcerpt(s *session, family []*session, bound int64, reach r
 func (h *history) extendExcerpt(r *reader, s *session, family []*session, ids string, args ...any) error {
 	t := h.tracks[s.id]
 	examined := t.lastID
-	if err := h.markRows(r, ids, args, h.admit); err != nil || t.lastID == examined {
+	admit := func(row *row) bool {
+		if r.excerpted != nil && row.content != "" && len(r.excerpted) < maxExcerpted {
+			r.excerpted[row.id] = *row
+		}
+		return h.admit(row)
+	}
+	if err := h.markRows(r, ids, args, admit); err != nil || t.lastID == examined {
 		return err
 	}
 	marks := t.from(h.first)

@@ -15,8 +15,9 @@ type history struct {
 	witnesses map[string]*witness
 	// family is the number of its sessions at the time.
 	family int
-	// excerpt is nil for a whole family.
-	*excerpt
+	// partial is true for an excerpt.
+	partial bool
+	excerpt
 }
 
 // historyKey names one of the histories that can be kept of a session.
@@ -56,7 +57,7 @@ func (r *reader) unchanged(witnesses ...witness) (bool, error) {
 }
 
 func newHistory(r *reader, family []*session) *history {
-	return &history{timeline: newTimeline(), checked: r.catalog.version, witnesses: map[string]*witness{}, family: len(family)}
+	return &history{timeline: newTimeline(), checked: r.catalog.version, witnesses: map[string]*witness{}, family: len(family), excerpt: excerpt{0, math.MaxInt64}}
 }
 
 func (h *history) admit(r *row) bool {
@@ -92,7 +93,7 @@ func (r *reader) keptHistory(key historyKey, s *session, family []*session) (*hi
 		switch {
 		case !same || err != nil:
 			return nil, err
-		case h.excerpt == nil:
+		case !h.partial:
 			err = h.extend(r, family, h.admit)
 		case h.last == math.MaxInt64:
 			err = h.extendExcerpt(r, s, family, "SELECT id FROM messages WHERE session_id = ? AND id > ?", s.id, h.tracks[s.id].lastID)
@@ -105,12 +106,18 @@ func (r *reader) keptHistory(key historyKey, s *session, family []*session) (*hi
 	return h, nil
 }
 
-// judged returns up to limit of a session's messages beyond bound, nearest
-// first. It reads no more of a long session than it takes to be sure.
-func (r *reader) judged(s *session, use historyUse, bound int64, towards direction, limit int, enough func(id int64) bool) ([]int64, error) {
+// stretch asks for up to limit messages beyond bound, nearest first.
+type stretch struct {
+	bound, notBelow int64
+	towards         direction
+	limit           int
+}
+
+// judged returns a stretch of a session. It reads no more of a long one than it takes to be sure.
+func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, error) {
 	family := s.family()
 	key, familyKey := historyKey{s.id, use}, historyKey{s.root().id, wholeFamily}
-	reach := newReach(limit, towards)
+	reach := newReach(want)
 	for _, kept := range []historyKey{key, familyKey} {
 		h, err := r.keptHistory(kept, s, family)
 		if err != nil {
@@ -119,20 +126,20 @@ func (r *reader) judged(s *session, use historyUse, bound int64, towards directi
 		if h == nil {
 			continue
 		}
-		if ids, sure := h.messageIDs(s, bound, towards, limit, enough); sure {
+		if ids, sure := h.messageIDs(s, want); sure {
 			return ids, nil
 		}
-		if h.first <= bound && bound <= h.last { // someone is reading on
+		if h.first <= want.bound && want.bound <= h.last { // someone is reading on
 			reach = reach.wider()
 		}
 	}
 	// Only a whole family shows that a message_uid is new.
 	for ; !r.schema.hasUID; reach = reach.wider() {
-		h, err := r.readExcerpt(s, family, bound, reach)
+		h, err := r.readExcerpt(s, family, want.bound, reach)
 		if err != nil {
 			return nil, err
 		}
-		if ids, sure := h.messageIDs(s, bound, towards, limit, enough); sure {
+		if ids, sure := h.messageIDs(s, want); sure {
 			r.histories.put(key, h)
 			return ids, nil
 		}
@@ -145,13 +152,13 @@ func (r *reader) judged(s *session, use historyUse, bound int64, towards directi
 		return nil, err
 	}
 	r.histories.put(familyKey, h)
-	ids, _ := h.messageIDs(s, bound, towards, limit, enough)
+	ids, _ := h.messageIDs(s, want)
 	return ids, nil
 }
 
 // isMessage reports whether a row of a session that has an owner is a message rather than a copy.
 func (r *reader) isMessage(s *session, id int64) (bool, error) {
-	ids, err := r.judged(s, forHits, id+1, older, 1, func(next int64) bool { return next < id })
+	ids, err := r.judged(s, forHits, stretch{bound: id + 1, towards: older, limit: 1, notBelow: id})
 	return slices.Contains(ids, id), err
 }
 
@@ -166,6 +173,9 @@ const (
 // messageIDs returns up to limit messages beyond bound, nearest first. It
 // judges only the sessions that can hold them.
 func (r *reader) messageIDs(conv *conversation, bound int64, towards direction, limit int) ([]int64, error) {
+	if len(conv.sessions) == 1 {
+		return r.judged(conv.sessions[0], forPages, stretch{bound: bound, towards: towards, limit: limit})
+	}
 	if err := r.loadSpans(conv.sessions); err != nil {
 		return nil, err
 	}
@@ -183,7 +193,7 @@ func (r *reader) messageIDs(conv *conversation, bound int64, towards direction, 
 		if nearer == limit {
 			break
 		}
-		found, err := r.judged(s, forPages, bound, towards, limit-nearer, func(int64) bool { return false })
+		found, err := r.judged(s, forPages, stretch{bound: bound, towards: towards, limit: limit - nearer})
 		if err != nil {
 			return nil, err
 		}
@@ -195,28 +205,25 @@ func (r *reader) messageIDs(conv *conversation, bound int64, towards direction, 
 }
 
 // messageIDs is sure unless the answer depends on rows that an excerpt lacks.
-func (h *history) messageIDs(s *session, bound int64, towards direction, limit int, enough func(id int64) bool) (ids []int64, sure bool) {
-	t, covered := h.tracks[s.id], excerpt{0, math.MaxInt64}
-	if h.excerpt != nil {
-		covered = *h.excerpt
-	}
-	if bound < covered.first || bound > covered.last {
+func (h *history) messageIDs(s *session, want stretch) (ids []int64, sure bool) {
+	t := h.tracks[s.id]
+	if want.bound < h.first || want.bound > h.last {
 		return nil, false
 	}
-	i := len(t.marks) - len(t.from(bound))
-	if towards == older {
+	i := len(t.marks) - len(t.from(want.bound))
+	if want.towards == older {
 		i--
 	}
-	for ; i >= 0 && i < len(t.marks) && t.marks[i].id >= covered.first; i += int(towards) {
+	for ; i >= 0 && i < len(t.marks) && t.marks[i].id >= h.first; i += int(want.towards) {
 		switch m := &t.marks[i]; {
-		case len(ids) == limit || enough(m.id):
+		case len(ids) == want.limit || m.id < want.notBelow:
 			return ids, true
-		case m.text == 0 || m.id == bound:
-		case m.open && h.excerpt != nil:
+		case m.text == 0 || m.id == want.bound:
+		case m.open && h.partial:
 			return nil, false
 		case !m.copied:
 			ids = append(ids, m.id)
 		}
 	}
-	return ids, len(ids) == limit || towards == older && covered.first == 0 || towards == newer && covered.last == math.MaxInt64
+	return ids, len(ids) == want.limit || want.towards == older && h.first == 0 || want.towards == newer && h.last == math.MaxInt64
 }

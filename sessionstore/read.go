@@ -1,6 +1,7 @@
 package sessionstore
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"slices"
@@ -45,6 +46,7 @@ type Page struct {
 // across resets, branches and compaction.
 func (s *Store) Messages(ctx context.Context, key string, query PageQuery) (page Page, err error) {
 	err = s.readConversation(ctx, key, func(r *reader, conv *conversation) error {
+		r.excerpted = map[int64]row{}
 		before, after, err := r.idsAround(conv, query)
 		if err != nil {
 			return err
@@ -89,13 +91,23 @@ func (r *reader) idsAround(conv *conversation, query PageQuery) (before, after [
 
 func (r *reader) messages(conv *conversation, ids []int64, textLimit int) ([]Message, error) {
 	messages := make([]Message, 0, len(ids))
-	err := r.eachRowByID(ids, func(row *row) error {
+	show := func(row *row) error {
 		// Hermes can hide a row after writing it.
 		if text, _ := row.text(); text != "" && !row.is(rowUndone) {
 			messages = append(messages, conv.message(row, text, textLimit))
 		}
 		return nil
-	})
+	}
+	var unread []int64
+	for _, id := range ids {
+		if row, ok := r.excerpted[id]; ok {
+			_ = show(&row) // it cannot fail
+		} else {
+			unread = append(unread, id)
+		}
+	}
+	err := r.eachRowByID(unread, show)
+	slices.SortFunc(messages, func(a, b Message) int { return cmp.Compare(a.ID, b.ID) })
 	return messages, err
 }
 

@@ -191,7 +191,7 @@ func (q *search) run(ctx context.Context, s *Store) (Found, error) {
 }
 
 func (q *search) examineBatch(r *reader) error {
-	size := min(2*(q.Limit+1)<<min(2*q.batches, 10), maxSearchBatch)
+	size := min(3*(q.Limit+1)<<min(2*q.batches, 10), maxSearchBatch)
 	ids, lowest, err := q.candidates(r, size)
 	if err != nil {
 		return err

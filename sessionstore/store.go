@@ -83,6 +83,8 @@ type reader struct {
 	ctx      context.Context
 	deadline time.Time
 	tx       *guestdb.Tx
+	// excerpted holds rows that were just read for an excerpt, and that a page is about to show.
+	excerpted map[int64]row
 }
 
 // read runs fn with an up-to-date catalog.

@@ -2,14 +2,15 @@ package tools
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 	"github.com/hermes-mcp/hermes-mcp/sessionstore"
 )
 
-// channelsPerPage is more than the size budget admits, which so decides the page.
-const channelsPerPage = 1000
+// channelsPerPage is about what the size budget admits.
+const channelsPerPage = 400
 
 type channelHandlers struct{ store *sessionstore.Store }
 
@@ -47,13 +48,13 @@ func (h channelHandlers) list(ctx context.Context, in channelArguments) (*channe
 	if err != nil {
 		return nil, err
 	}
-	var rows []channelRow
-	for _, channel := range channels {
-		if in.platform() == "" || strings.EqualFold(in.platform(), channel.Chat.Platform) {
-			rows = append(rows, channelRow{channel.Chat.Target(), channel.Chat.Platform, channel.Name, channel.Type})
-		}
+	if platform := in.platform(); platform != "" {
+		channels = slices.DeleteFunc(channels, func(c sessionstore.Channel) bool { return !strings.EqualFold(platform, c.Chat.Platform) })
 	}
-	list := &channelList{Warning: warning}
-	list.Channels, list.offsetPage = pageOf(rows, in.Offset, channelsPerPage)
+	channels, page := pageOf(channels, in.Offset, channelsPerPage)
+	list := &channelList{page, make([]channelRow, len(channels)), warning}
+	for i, channel := range channels {
+		list.Channels[i] = channelRow{channel.Chat.Target(), channel.Chat.Platform, channel.Name, channel.Type}
+	}
 	return list, nil
 }
