@@ -160,7 +160,11 @@ func (t *tour) chats() {
 	t.time("hermes_status", nil)
 	cursor := t.time("events_poll", args{"from_now": true}).Get("next_cursor").Int()
 	_, err := realhermes.Mock(t.gateway.Telegram, "message", args{"text": "RUN: rm -rf " + filepath.Join(t.gateway.Home, "never")})
-	t.check(errors.Join(err, t.Call("events_wait", args{"after_cursor": cursor, "types": "approval_requested", "timeout_ms": 60_000}).Err()))
+	for deadline := time.Now().Add(time.Minute); t.check(err) && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		if t.Call("permissions_list_open", nil).Get("count").Int() > 0 {
+			break
+		}
+	}
 	t.time("events_wait", args{"after_cursor": cursor}) // with an event at hand
 	t.time("permissions_respond", args{"id": t.time("permissions_list_open", nil).Get("approvals.0.id").Str, "decision": "deny"})
 	time.Sleep(2 * time.Second) // the turn ends

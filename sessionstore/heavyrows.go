@@ -16,10 +16,7 @@ const (
 	lightBytes = 32 << 10
 )
 
-var (
-	isHeavy    = fmt.Sprint("octet_length(content) > ", heavyBytes)
-	stampOfRow = viaIndex("timestamp")
-)
+var isHeavy = fmt.Sprint("octet_length(content) > ", heavyBytes)
 
 // viaIndex is SQL for the value of an expression over indexed columns, without reading a heavy row.
 func viaIndex(expression string) string {
@@ -27,11 +24,15 @@ func viaIndex(expression string) string {
 		" WHERE indexed_row.session_id = messages.session_id AND +indexed_row.id = messages.id), " + expression + ")"
 }
 
-// fillHeavy completes a row of which only the id, session, role, size and rowActive are known.
+// fillHeavy completes a row of which only the id, session, role and size are known.
 func (r *reader) fillHeavy(heavy *row) error {
-	if kept, ok := r.heavyRows.Get(heavy.id); ok && kept.bytes == heavy.bytes && kept.flags&rowActive == heavy.flags {
-		*heavy = kept
-		return nil
+	if kept, ok := r.heavyRows.Get(heavy.id); ok && kept.bytes == heavy.bytes {
+		var active bool
+		err := r.get("SELECT "+r.schema.activeOfRow+" FROM messages WHERE id = ?", []any{heavy.id}, &active)
+		if err != nil || active == kept.is(rowActive) {
+			*heavy = kept
+			return err
+		}
 	}
 	err := r.get("SELECT "+r.schema.heavyColumns+" FROM messages WHERE id = ?", []any{heavy.id},
 		&heavy.content, &heavy.stamp, (*int64)(&heavy.flags), &heavy.uid)

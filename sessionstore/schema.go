@@ -106,7 +106,7 @@ func (s *schema) describeMessages(columns map[string]bool) {
 	uid := orDefault(columns, "message_uid", "''")
 	s.heavyColumns = strings.Join([]string{content, "timestamp", s.flags, uid}, ", ")
 	unlessHeavy := func(value, otherwise string) string { return "iif(" + isHeavy + ", " + otherwise + ", " + value + ")" }
-	s.flags = unlessHeavy(s.flags, s.activeOfRow)
+	s.flags = unlessHeavy(s.flags, "-1")
 	s.rowColumns = strings.Join([]string{
 		"id, coalesce(session_id, ''), coalesce(role, ''), coalesce(octet_length(content), 0)",
 		unlessHeavy(content, "''"), unlessHeavy("timestamp", "0"), s.flags, unlessHeavy(uid, "''"),

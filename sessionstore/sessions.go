@@ -174,30 +174,39 @@ func (r *reader) refreshActivity(sessions []*session) error {
 		return nil
 	}
 	var (
-		id      string
-		fresh   sessionActivity
-		changed []string
+		id               string
+		fresh            sessionActivity
+		changed, perhaps []string
+		err              error
 	)
-	dest := append(fresh.fields(), &id)
-	err := r.each("SELECT "+r.schema.activityColumns+", sessions.id FROM json_each(?) CROSS JOIN sessions ON sessions.id = value",
-		[]any{asJSON(sessionIDs(stale))}, func(rows *sqlx.Rows) error {
+	for _, s := range stale {
+		if c.written[s] {
+			changed = append(changed, s.id)
+		} else {
+			perhaps = append(perhaps, s.id)
+		}
+	}
+	const from = " FROM json_each(?) CROSS JOIN sessions ON sessions.id = value"
+	columns, dest := "SELECT "+r.schema.activityColumns+", sessions.id", append(fresh.fields(), &id)
+	if len(perhaps) > 0 {
+		err = r.each(columns+from, []any{asJSON(perhaps)}, func(rows *sqlx.Rows) error {
 			err := rows.Scan(dest...)
-			if s := c.sessions[id]; s.sessionActivity != fresh || c.written[s] {
+			if c.sessions[id].sessionActivity != fresh {
 				changed = append(changed, id)
 			}
 			return err
 		})
+	}
 	if err == nil && len(changed) > 0 {
 		c.sorted = false
 		var lastStamp seconds
 		dest = append(dest, &lastStamp)
-		err = r.each("SELECT "+r.schema.activityColumns+", id, "+lastStampColumn+" FROM sessions WHERE id IN "+jsonList,
-			[]any{asJSON(changed)}, func(rows *sqlx.Rows) error {
-				err := rows.Scan(dest...)
-				s := c.sessions[id]
-				s.sessionActivity, s.lastStamp, s.dated = fresh, lastStamp, true
-				return err
-			})
+		err = r.each(columns+", "+lastStampColumn+from, []any{asJSON(changed)}, func(rows *sqlx.Rows) error {
+			err := rows.Scan(dest...)
+			s := c.sessions[id]
+			s.sessionActivity, s.lastStamp, s.dated = fresh, lastStamp, true
+			return err
+		})
 	}
 	if err != nil {
 		return err

@@ -165,7 +165,7 @@ type arrival struct {
 // It need not be refreshed while their sessions name the chats that it has.
 func (r *reader) arrivals(after, last int64) (arrivals []arrival, err error) {
 	known := true
-	err = r.each("SELECT id, coalesce(session_id, ''), "+stampOfRow+", role IS 'user', "+r.schema.keyOfRow+
+	err = r.each("SELECT id, coalesce(session_id, ''), timestamp, role IS 'user', "+r.schema.keyOfRow+
 		" FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT +?",
 		[]any{after, last, tailBatchRows}, func(rows *sqlx.Rows) error {
 			var a arrival

@@ -45,7 +45,7 @@ func (r *reader) horizonAt(position int64, live bool) (horizon, error) {
 	h := horizon{position: position, lastSession: math.MaxInt64}
 	// Only Hermes's own rows date a position for sure, so deletions count back to the last of them.
 	dated, passed, rowsRead := false, position+1, 0
-	err := r.each("SELECT id, "+stampOfRow+`, role IS 'user', (SELECT started_at FROM sessions WHERE id = messages.session_id)
+	err := r.each("SELECT id, "+viaIndex("timestamp")+`, role IS 'user', (SELECT started_at FROM sessions WHERE id = messages.session_id)
 		FROM messages WHERE id <= ? ORDER BY id DESC LIMIT +?`, []any{position, horizonRows}, func(rows *sqlx.Rows) error {
 		var id int64
 		var stamp, started seconds
