@@ -121,8 +121,8 @@ func (t *trial) list(row string) stdioclient.Reply {
 	return t.call(row, "conversations_list", nil, "conversations.0")
 }
 
-func (t *trial) get(row string, chat int) stdioclient.Reply {
-	return t.call(row, "conversation_get", args{"session_key": originOf(chat).Key()}, "session_id")
+func (t *trial) get(row string, chat int) {
+	t.call(row, "conversation_get", args{"session_key": originOf(chat).Key()}, "session_id")
 }
 
 func (t *trial) read(row string, chat int) stdioclient.Reply {

@@ -7,6 +7,8 @@ import (
 	"sync"
 
 	"github.com/fsnotify/fsnotify"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 )
 
 // NotifyIsSafe is false where fsnotify uses kqueue or event ports. Those open
@@ -99,7 +101,7 @@ func (n *notifier) concernsUs(event fsnotify.Event) bool {
 		// Its creation gives us the length of the commit to open the store in.
 		return event.Has(fsnotify.Create | fsnotify.Remove)
 	}
-	if below, err := filepath.Rel(event.Name, n.path); err == nil && filepath.IsLocal(below) {
+	if _, below := hermeshome.Below(event.Name, n.path); below {
 		n.rewatch() // a folder on the way to the database came or went
 		return true
 	}

@@ -198,7 +198,11 @@ func (w *Watcher) safeLook(ctx context.Context) (outcome Outcome, err error) {
 func (w *Watcher) report(err error) {
 	switch before := w.Err(); {
 	case err != nil && (before == nil || problem.From(err).Code != problem.From(before).Code):
-		w.logger.Warn("cannot follow the store for now", "cause", err)
+		level := slog.LevelWarn
+		if problem.Is(err, guestdb.CodeMissing) { // a new home has none yet
+			level = slog.LevelDebug
+		}
+		w.logger.Log(context.Background(), level, "cannot follow the store for now", "cause", err)
 	case err == nil && before != nil:
 		w.logger.Info("following the store", "file", w.db.Path())
 	}

@@ -120,12 +120,21 @@ func TestOddRowsHideNoOthers(t *testing.T) {
 		home.Exec("INSERT INTO messages (session_id, role, content, timestamp) VALUES (?, 'user', "+values+")", chat.SessionID)
 	}
 	home.Exec("INSERT INTO gateway_routing VALUES ('', 'broken', '{not json', 1)")
+	home.Exec("INSERT INTO gateway_routing VALUES ('', 'undated', x'00ff', 'never')")
+	home.Exec(`INSERT INTO sessions (id, source, session_key, origin_json, parent_session_id, model_config, started_at, ended_at, input_tokens, last_activity_at)
+		VALUES (NULL, 'slack', 'no id', NULL, NULL, NULL, 1, NULL, 0, 0), ('odd', 7, x'6b', '[', 'odd', 3, 'once', 'later', 'many', 9e999)`)
 	chat.Say("user", "sound")
 	want := []string{"odd time", "bi\xff\xfe", "42", "huge time", "sound"}
 	Equal(t, "history", historyOf(t, store, chat.Key), want)
 	batch, err := tail.Next(t.Context())
 	Must(t, err)
 	Equal(t, "events", textsOf(batch.Messages), want)
+	list, err := store.Conversations(t.Context(), ListQuery{Limit: 9, Since: time.Unix(1, 0)})
+	Must(t, err)
+	Equal(t, "last message", list.Conversations[0].Last.Text, "sound")
+	found, err := store.Search(t.Context(), SearchQuery{Limit: 9})
+	Must(t, err)
+	Equal(t, "found", len(found.Messages), len(want))
 }
 
 func TestChannelAliases(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
@@ -33,6 +34,11 @@ type Conversation struct {
 	Last *Message
 }
 
+// Name returns what people call the chat, or "".
+func (c Conversation) Name() string {
+	return cmp.Or(deref(c.DisplayName), deref(c.ChatName), deref(c.UserName))
+}
+
 // ListQuery selects a page of conversations. Zero filters match everything.
 type ListQuery struct {
 	Platform string
@@ -46,7 +52,7 @@ type ListQuery struct {
 type List struct {
 	Conversations []Conversation
 	HasMore       bool
-	// Warning says why the list may be out of date.
+	// Warning says why the list may be out of date or lack last messages.
 	Warning *problem.Error
 }
 
@@ -66,13 +72,17 @@ func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, 
 		}
 		var page []*conversation
 		page, list.HasMore = r.catalog.page(query)
-		if err := r.refreshPreviews(page); err != nil {
+		if err := r.refreshPreviews(page); problem.Is(err, guestdb.CodeCorrupt) {
+			list.Warning = problem.From(err) // one chat's damaged row need not hide the list
+		} else if err != nil {
 			return err
 		}
 		list.Conversations = make([]Conversation, len(page))
 		for i, conv := range page {
 			list.Conversations[i] = conv.describe()
-			list.Conversations[i].Last = conv.preview.message
+			if conv.preview.checked == r.catalog.version {
+				list.Conversations[i].Last = conv.preview.message
+			}
 		}
 		return nil
 	})

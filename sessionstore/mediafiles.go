@@ -64,11 +64,7 @@ func (s *Store) OpenMedia(path string) (*os.File, error) {
 
 // OpenInMediaRoot is OpenMedia for the media roots alone.
 func (s *Store) OpenInMediaRoot(path string) (*os.File, error) {
-	if !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
-		return nil, ErrOutsideMedia
-	}
-	path, err := hermeshome.Absolute(path)
-	if err != nil {
+	if path = hermeshome.ExpandUser(path); !filepath.IsAbs(path) {
 		return nil, ErrOutsideMedia
 	}
 	for _, root := range s.options.MediaRoots {

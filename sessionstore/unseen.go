@@ -3,8 +3,12 @@ package sessionstore
 import (
 	"math"
 	"slices"
+	"time"
 
 	"github.com/jmoiron/sqlx"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
+	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
 // The reasons that a Tail gives for a doubt.
@@ -57,6 +61,9 @@ func (r *reader) horizonAt(position int64, live bool) (horizon, error) {
 		rowsRead++
 		return err
 	})
+	if live && problem.Is(err, guestdb.CodeCorrupt) { // a damaged row of the past need not hide new ones
+		h.time, err = secondsOf(time.Now()), nil
+	}
 	if err != nil || !live {
 		if !dated && rowsRead < horizonRows {
 			h.undated += passed - 1

@@ -88,12 +88,14 @@ func TestWithheldToolIsNeitherListedNorCallable(t *testing.T) {
 }
 
 func TestMoments(t *testing.T) {
+	year, month, day := time.Now().Date()
 	morning := time.Date(2030, 3, 1, 9, 30, 0, 0, time.Local)
 	for text, want := range map[string]time.Time{
 		"2030-03-01": morning.Add(-570 * time.Minute), "2030-03-01 09:30": morning, "2030-03-01t09:30:00.000": morning,
 		"2030-03-01T09:30:00+02:00": time.Date(2030, 3, 1, 7, 30, 0, 0, time.UTC), "1900000000": time.Unix(1900000000, 0),
 		"2H": time.Now().Add(-2 * time.Hour), "1d 12h": time.Now().Add(-36 * time.Hour),
-		"yesterday": {}, "2030": {}, "3M": {}, "-2h": {}, "2030-13-01": {},
+		"Yesterday": time.Date(year, month, day-1, 0, 0, 0, 0, time.Local), "2030-03": morning.Add(-570 * time.Minute),
+		"soon": {}, "2030": {}, "3M": {}, "-2h": {}, "2030-13-01": {},
 	} {
 		var got moment
 		err := got.UnmarshalText([]byte(text))

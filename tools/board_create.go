@@ -30,7 +30,7 @@ func (l *runtimeLimit) UnmarshalText(raw []byte) error {
 
 // taskOptions are what hb_create_task and hb_import_spec share.
 type taskOptions struct {
-	Assignee   string       `arg:"assignee" doc:"A Hermes profile"`
+	Assignee   string       `arg:"assignee" doc:"The Hermes profile that is to do it, such as default"`
 	Parents    []string     `arg:"parents" doc:"Tasks to wait for"`
 	Tenant     string       `arg:"tenant"`
 	Priority   int          `arg:"priority" clamp:"-1000000,1000000"`
@@ -85,6 +85,9 @@ func (h boardHandlers) create(ctx context.Context, slug string, task kanban.NewT
 	if result["status"] == "ready" && result["assignee"] != nil && !h.Gateway.Running() {
 		notes = append(notes, "No gateway is running, so it waits for one, or for hb_dispatch_tasks.")
 	}
+	if result["status"] == "ready" && result["assignee"] == nil {
+		notes = append(notes, "It has no assignee, so it waits for hb_assign_task, unless Hermes has a default one.")
+	}
 	if len(notes) > 0 {
 		result["note"] = strings.Join(notes, " ")
 	}
@@ -92,7 +95,7 @@ func (h boardHandlers) create(ctx context.Context, slug string, task kanban.NewT
 }
 
 type createArguments struct {
-	namedBoard
+	onBoard
 	Title   string `arg:"title,required"`
 	Body    string `arg:"body"`
 	Key     string `arg:"idempotency_key" doc:"A repeat with the same key returns the first task"`

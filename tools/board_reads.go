@@ -3,8 +3,11 @@ package tools
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/hermes-mcp/hermes-mcp/events"
 	"github.com/hermes-mcp/hermes-mcp/internal/access"
 	"github.com/hermes-mcp/hermes-mcp/internal/boardstore"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
@@ -22,7 +25,7 @@ func boardReadTools(backends Backends) []Tool {
 		define(boardTool("hb_health", reads, "Probe the kanban files, the dashboard and the CLI."), h.health),
 		define(boardTool("hb_list_boards", reads, "List the kanban boards with their task counts."), h.boards),
 		define(boardTool("hb_list_tasks", reads, "List tasks by priority, then age. Long bodies are left out."), h.tasks),
-		define(boardTool("hb_show_task", reads, "Get a task with its body, latest_summary, comments, events, runs and links."), h.show),
+		define(boardTool("hb_show_task", reads, "Get a task with its body, latest_summary, comments, events, runs and links. With wait_seconds, first wait until its worker is through."), h.show),
 		define(boardTool("hb_get_runs", reads, "List a task's attempts, with outcomes and summaries."), h.runs),
 		define(boardTool("hb_get_stats", reads, "Count a board's tasks by status and assignee."), h.stats),
 		define(boardTool("hb_tail_events", reads, "List a task's latest events. To wait for one, use events_wait."), h.tail),
@@ -31,7 +34,7 @@ func boardReadTools(backends Backends) []Tool {
 
 // onBoard names a board that defaults to the current one.
 type onBoard struct {
-	Board string `arg:"board" doc:"Default: the current board"`
+	Board string `arg:"board" doc:"Default: the current one"`
 }
 
 type ofTask struct {
@@ -102,12 +105,35 @@ func (h boardHandlers) tasks(ctx context.Context, in taskFilters) (*recordList, 
 type showArguments struct {
 	onBoard
 	ofTask
+	Wait int `arg:"wait_seconds" clamp:"0,3600" doc:"How long to wait while it is todo, scheduled, ready or running"`
 	partOfTask
+}
+
+// awaitTask returns once a task needs no more waiting for, or after limit.
+func (h boardHandlers) awaitTask(ctx context.Context, board *boardstore.Board, id string, limit time.Duration) error {
+	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
+		_ = h.Sync(ctx, events.Task) // the read below meets any failure that matters
+		query := events.Query{After: h.Feed.Log.Now(), Types: []events.Type{events.Task}, Limit: 1, Match: func(event events.Event) bool {
+			change, _ := event.Detail.(boardstore.Change)
+			return change.TaskID == id
+		}}
+		task, err := board.Task(ctx, id)
+		if err != nil || !slices.Contains([]string{"todo", "scheduled", "ready", "running"}, task.Text("status")) {
+			return err
+		}
+		if _, err := h.Feed.Log.Wait(ctx, query, time.Until(deadline)); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (h boardHandlers) show(ctx context.Context, in showArguments) (shrinker, error) {
 	board, err := h.Boards.Store.Board(in.Board)
 	if err != nil {
+		return nil, err
+	}
+	if err := h.awaitTask(ctx, board, in.id(), time.Duration(in.Wait)*time.Second); err != nil {
 		return nil, err
 	}
 	task, err := board.Show(ctx, in.id())
@@ -144,8 +170,8 @@ type tailArguments struct {
 }
 
 func (h boardHandlers) tail(ctx context.Context, in tailArguments) (*recordList, error) {
-	events, page, err := h.history(ctx, in.Board, in.id(), "events", in.Offset, cmp.Or(in.Lines, in.Limit))
-	return &recordList{offsetPage: page, Events: events}, err
+	latest, page, err := h.history(ctx, in.Board, in.id(), "events", in.Offset, cmp.Or(in.Lines, in.Limit))
+	return &recordList{offsetPage: page, Events: latest}, err
 }
 
 type boardStats struct {

@@ -26,7 +26,7 @@ func boardWriteTools(backends Backends) []Tool {
 	h := boardHandlers{backends}
 	return []Tool{
 		define(boardTool("hb_create_board", replaces, "Create a board, or update the given fields of one that exists."), h.createBoard),
-		define(boardTool("hb_create_task", startsWork, "Create a task. Once it is ready and assigned, the gateway starts a worker on it."), h.createTask),
+		define(boardTool("hb_create_task", startsWork, "Create a task. Once it is ready and assigned, the gateway starts a worker on it; hb_show_task can wait for the result."), h.createTask),
 		define(boardTool("hb_import_spec", startsWork, "Create one task for a spec at a commit. Give board and repo, or a project or repo that the server knows."), h.importSpec),
 		define(boardTool("hb_assign_task", replaces, "Assign a task that is not running."), h.assign),
 		define(boardTool("hb_complete_task", replaces, "Mark ready, running or blocked tasks done. Deletes a scratch workspace."), h.complete),
@@ -40,11 +40,6 @@ func boardWriteTools(backends Backends) []Tool {
 		define(boardTool("hb_dispatch_tasks", Effect{Writes: true, Destructive: true, OpenWorld: true}, "Start workers on ready tasks now."), h.dispatch),
 		define(boardTool("hb_send_heartbeat", adds, "Record that a running task is alive. Does not extend its claim."), h.heartbeat),
 	}
-}
-
-// namedBoard is the board of a write that does not default to the current one.
-type namedBoard struct {
-	Board string `arg:"board,required"`
 }
 
 func author(ctx context.Context) string { return cmp.Or(access.From(ctx).Profile, "hermes-mcp") }
@@ -76,7 +71,7 @@ func (h boardHandlers) apply(ctx context.Context, slug, id string, change kanban
 }
 
 type someTasks struct {
-	namedBoard
+	onBoard
 	TaskID  string   `arg:"task_id"`
 	TaskIDs []string `arg:"task_ids"`
 }
@@ -93,12 +88,13 @@ func (h boardHandlers) applyToEach(ctx context.Context, in someTasks, change kan
 	case len(ids) == 1:
 		return h.apply(ctx, in.Board, strings.TrimSpace(ids[0]), change)
 	}
-	if _, err := h.Boards.Store.Board(in.Board); err != nil {
+	board, err := h.Boards.Store.Board(in.Board)
+	if err != nil {
 		return nil, err
 	}
 	cursor, results := h.cursorNow(ctx), make([]record, len(ids))
 	for i, id := range ids {
-		task, err := h.apply(ctx, in.Board, strings.TrimSpace(id), change)
+		task, err := h.apply(ctx, board.Slug, strings.TrimSpace(id), change)
 		if results[i] = (record{"id": id, "ok": true, "status": task["status"]}); err != nil {
 			failure := describeFailure(err)
 			results[i] = clipped(record{"id": id, "ok": false, "error": failure.Message, "code": failure.Code}, listedText/2)
@@ -108,7 +104,7 @@ func (h boardHandlers) applyToEach(ctx context.Context, in someTasks, change kan
 }
 
 type assignArguments struct {
-	namedBoard
+	onBoard
 	ofTask
 	Assignee string `arg:"assignee,required" doc:"A Hermes profile, or none"`
 }
@@ -146,7 +142,7 @@ func (h boardHandlers) archive(ctx context.Context, in someTasks) (record, error
 }
 
 type commentArguments struct {
-	namedBoard
+	onBoard
 	ofTask
 	Comment string `arg:"comment,required"`
 }
@@ -156,7 +152,7 @@ func (h boardHandlers) comment(ctx context.Context, in commentArguments) (record
 }
 
 type heartbeatArguments struct {
-	namedBoard
+	onBoard
 	ofTask
 	Note string `arg:"note"`
 }

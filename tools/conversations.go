@@ -46,7 +46,7 @@ type listArguments struct {
 	onPlatform
 	Limit  int    `arg:"limit" default:"50" clamp:"1,200" doc:"Most chats to return"`
 	Search string `arg:"search" doc:"Part of a chat's name or session key"`
-	Since  moment `arg:"since" doc:"Only chats active since then: an ISO date or time, or a span such as 2h or 7d"`
+	Since  moment `arg:"since" doc:"Only chats active since then: today, an ISO date or time, or a span such as 2h or 7d"`
 	fromOffset
 }
 

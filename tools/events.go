@@ -78,18 +78,32 @@ func (h eventHandlers) query(ctx context.Context, in eventSelection) (query even
 		return (in.SessionKey == "" || event.SessionKey == in.SessionKey) &&
 			(board == "" || change.Board == board) && (taskID == "" || change.TaskID == taskID) && visible(event)
 	}
-	if unreadable = cmp.Or(h.Sync(ctx, query.Types...), h.approvalsUnseen(ctx, in, query), h.boardMissing(in, query)); in.FromNow {
+	if unreadable = cmp.Or(h.Sync(ctx, query.Types...), h.approvalsUnseen(ctx, in, query), h.boardMissing(ctx, in, query)); in.FromNow {
 		query.After = h.Feed.Log.Now()
 	}
 	return query, unreadable, ctx.Err()
 }
 
-// boardMissing is only a warning, since the board may yet be made.
-func (h eventHandlers) boardMissing(in eventSelection, query events.Query) (err error) {
-	if in.Board != "" && slices.Contains(query.Types, events.Task) {
-		_, err = h.Boards.Store.Board(in.Board)
+// boardMissing says that the board or the task asked for does not exist. It is only a warning, since a board may yet be made.
+func (h eventHandlers) boardMissing(ctx context.Context, in eventSelection, query events.Query) error {
+	if !slices.Contains(query.Types, events.Task) {
+		return nil
 	}
-	return err
+	boards, id := h.Boards.Store.Distinct, strings.TrimSpace(in.TaskID)
+	if in.Board != "" {
+		board, err := h.Boards.Store.Board(in.Board)
+		if err != nil {
+			return err
+		}
+		boards = func() []*boardstore.Board { return []*boardstore.Board{board} }
+	}
+	if id == "" || slices.ContainsFunc(boards(), func(board *boardstore.Board) bool {
+		_, err := board.Task(ctx, id)
+		return !problem.Is(err, problem.NotFound)
+	}) {
+		return nil
+	}
+	return problem.New(problem.NotFound, "Task %.80q not found", id).WithHint("Check the id and the board; hb_list_tasks has them.")
 }
 
 // Visible returns the test of which events are the caller's business.
@@ -221,7 +235,7 @@ func (h eventHandlers) wait(ctx context.Context, in waitArguments) (*awaitedEven
 		awaited.Reason = "gap"
 	default:
 		awaited.Reason = "timeout"
-		if unreadable = cmp.Or(h.approvalsUnseen(ctx, in.eventSelection, query), h.boardMissing(in.eventSelection, query)); slices.Contains(query.Types, events.Message) {
+		if unreadable = cmp.Or(h.approvalsUnseen(ctx, in.eventSelection, query), h.boardMissing(ctx, in.eventSelection, query)); slices.Contains(query.Types, events.Message) {
 			unreadable = cmp.Or(h.Feed.Watcher.Err(), unreadable)
 		}
 	}

@@ -206,7 +206,7 @@ type searchArguments struct {
 	onPlatform
 	Sender string       `arg:"sender" doc:"Only from people whose name contains this"`
 	Role   string       `arg:"role" enum:"user,assistant" doc:"Only people's messages, or only Hermes's"`
-	Since  moment       `arg:"since" doc:"From then on: an ISO date or time, or a span such as 2h or 7d"`
+	Since  moment       `arg:"since" doc:"From then on: today, an ISO date or time, or a span such as 2h or 7d"`
 	Until  moment       `arg:"until" doc:"Before then; a date alone means its first moment"`
 	Limit  int          `arg:"limit" default:"20" clamp:"1,200" doc:"Most messages to return"`
 	Before messageBound `arg:"before" doc:"next_before from the previous page"`

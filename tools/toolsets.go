@@ -46,8 +46,8 @@ var toolsets = []struct {
 	instructions: "hermes_ask has the agent itself do something, outside any chat. A job event says when a long one ends.",
 }, {
 	name: Board, byDefault: true,
-	instructions: "The hb_ tools are the kanban board, whose tasks Hermes profiles work on. A write returns the task and a cursor: " +
-		"pass that to events_wait with task_id until the status is done or blocked, then read latest_summary with hb_show_task.",
+	instructions: "The hb_ tools are the kanban board, whose tasks Hermes profiles work on. " +
+		"To have one done, call hb_create_task with an assignee, then hb_show_task with wait_seconds and read latest_summary.",
 }, {
 	name:         Kanban,
 	instructions: "list_agents shows who can take a task; create_task hands one over; get_task has its status and result.",

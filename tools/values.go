@@ -3,6 +3,7 @@ package tools
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -35,7 +36,7 @@ var (
 	}
 	momentLayouts = []string{
 		time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04Z07:00",
-		"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly,
+		"2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly, "2006-01",
 	}
 )
 
@@ -55,6 +56,11 @@ func (m *moment) UnmarshalText(raw []byte) error {
 			return nil
 		}
 	}
+	if back := slices.Index([]string{"today", "yesterday"}, strings.ToLower(text)); back >= 0 {
+		year, month, day := time.Now().Date()
+		m.time = time.Date(year, month, day-back, 0, 0, 0, 0, time.Local)
+		return nil
+	}
 	if unix, err := strconv.ParseFloat(text, 64); err == nil && unix >= earliestUnix && unix < latestUnix {
 		whole := int64(unix)
 		m.time = time.Unix(whole, int64((unix-float64(whole))*1e9))
@@ -62,7 +68,7 @@ func (m *moment) UnmarshalText(raw []byte) error {
 	}
 	span, ok := parseSpan(text)
 	if !ok {
-		return errors.New("an ISO date or time (2027-03-01, 2027-03-01T09:30), Unix seconds, or a span back from now (90m, 2h, 7d, 4w)")
+		return errors.New("today, yesterday, an ISO date or time (2027-03-01, 2027-03-01T09:30), Unix seconds, or a span back from now (90m, 2h, 7d, 4w)")
 	}
 	m.time = time.Now().Add(-span)
 	return nil

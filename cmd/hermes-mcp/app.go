@@ -111,7 +111,7 @@ func (a *app) wireGateway(s *settings, home hermeshome.Home, options sessionstor
 	})
 	api := gatewayclient.Settings{Home: home, URL: s.getenv("HERMES_BRIDGE_API_URL"), Key: s.getenv("HERMES_BRIDGE_API_KEY"), Disabled: s.demo}
 	if !s.demo {
-		api.File, _ = hermeshome.Absolute("~/.config/hermes-mcp-bridge/config.toml") // without a user folder there is none
+		api.File = hermeshome.ExpandUser("~/.config/hermes-mcp-bridge/config.toml")
 	}
 	a.Agent = gatewayclient.NewAgent(api, a.Approvals, func(job gatewayclient.Job) { a.Feed.Log.Append(tools.JobEvent(job)) })
 	a.cleanups = append(a.cleanups, rootStore.Close, a.Approvals.Close, a.Agent.Close)

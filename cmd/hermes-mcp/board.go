@@ -31,7 +31,7 @@ func (a *app) wireBoard(s *settings, home hermeshome.Home) (err error) {
 	dashboard := kanban.Dashboard{Token: s.getenv("HERMES_KANBAN_API_TOKEN"), AllowRemote: s.getenv("HERMES_KANBAN_API_ALLOW_REMOTE") == "1"}
 	if !s.demo {
 		dashboard.URL = cmp.Or(s.getenv("HERMES_KANBAN_API_URL"), kanban.DefaultURL)
-		a.Projects = boardspec.Projects(cmp.Or(s.getenv("HERMES_PROJECTS_BASE"), boardspec.DefaultProjects))
+		a.Projects = boardspec.Projects(hermeshome.ExpandUser(cmp.Or(s.getenv("HERMES_PROJECTS_BASE"), boardspec.DefaultProjects)))
 	}
 	a.Boards, a.Tasks = kanban.NewWriter(store, a.CLI, dashboard), events.NewTaskFeed(a.Feed.Log, store, a.logger)
 	a.cleanups = append(a.cleanups, store.Close, a.Tasks.Close)

@@ -141,6 +141,36 @@ func TestWhereBoardsLive(t *testing.T) {
 	Equal(t, "created", exists(filepath.Join(home, "kanban.db")), false)
 }
 
+func TestWaitingForATask(t *testing.T) {
+	t.Parallel()
+	home := ScratchHome(t)
+	board := NewBoard(t, home, "default")
+	id, s := board.Add("slow", nil), serve(t, home)
+	Equal(t, "at the time-out", s.ok("hb_show_task", args{"task_id": id, "wait_seconds": 1}).Get("status").Str, "ready")
+	wait := s.Go("hb_show_task", args{"task_id": id, "wait_seconds": 120})
+	board.Comment(id, "not yet")
+	s.ok("events_wait", args{"task_id": id})
+	board.Complete(id, "fine")
+	Equal(t, "when it ends", (<-wait).Get("[status,latest_summary]").Raw, `["done","fine"]`)
+	Equal(t, "afterwards", s.ok("hb_show_task", args{"task_id": id, "wait_seconds": 3600}).Get("status").Str, "done")
+	s.fails("not_found", "hb_show_task", args{"task_id": "t_none", "wait_seconds": 3600})
+	Equal(t, "events of no task", s.ok("events_wait", args{"task_id": "t_none", "timeout_ms": 1}).Get("warning.code").Str, "not_found")
+}
+
+func TestOddTasksHideNoOthers(t *testing.T) {
+	t.Parallel()
+	home := ScratchHome(t)
+	board := NewBoard(t, home, "default")
+	s := serve(t, home)
+	odd := board.Add("odd", args{"title": []byte("b\xff"), "priority": "high", "created_at": "once", "skills": "{", "assignee": 7, "status": "unheard-of"})
+	board.Exec("UPDATE task_events SET payload = x'00', created_at = 9e999")
+	sound := board.Add("sound", nil)
+	Equal(t, "tasks", column(s.ok("hb_list_tasks", nil), "tasks", "id"), []string{odd, sound})
+	Equal(t, "events", column(s.ok("events_poll", nil), "events", "task_id"), []string{odd, sound})
+	Equal(t, "stats", s.ok("hb_get_stats", nil).Get("by_status.ready").Int(), 1)
+	s.ok("hb_show_task", args{"task_id": odd})
+}
+
 func TestTaskEvents(t *testing.T) {
 	t.Parallel()
 	home := NewHome(t, Current)

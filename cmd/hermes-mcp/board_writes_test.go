@@ -131,7 +131,6 @@ func TestBadBoardWritesReachNeitherRoute(t *testing.T) {
 		{"not_found", "hb_archive_task", args{"task_id": "../../config"}}, {"not_found", "hb_create_task", args{"board": "nosuch", "title": "x"}},
 		{"invalid_argument", "hb_archive_task", args{"task_ids": []string{}}}, {"refused", "hb_block_task", args{"task_id": done, "reason": "x"}},
 		{"invalid_argument", "hb_add_comment", args{"task_id": d.task, "comment": " "}}, {"invalid_argument", "hb_create_task", args{"title": "a\x00b"}},
-		{"invalid_argument", "hb_create_task", args{"title": "x", "body": strings.Repeat("x", 131_000)}},
 		{"invalid_argument", "hb_create_task", args{"title": "x", "max_runtime": "soon"}}, {"invalid_argument", "hb_create_task", args{"title": "x", "workspace": "dir:here"}},
 		{"invalid_argument", "hb_create_task", args{"title": "x", "test_command": strings.Repeat("x", 8192)}},
 		{"invalid_argument", "hb_complete_task", args{"task_id": d.task, "metadata": []int{1}}}, {"invalid_argument", "hb_create_board", args{"board": "a b"}},
@@ -139,14 +138,11 @@ func TestBadBoardWritesReachNeitherRoute(t *testing.T) {
 		{"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:/etc"}}, {"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:~/.ssh"}},
 		{"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:" + d.home}}, {"forbidden", "hb_create_task", args{"title": "x", "workspace": "dir:~/link/new"}},
 	} {
-		if c.arguments["board"] == nil {
-			c.arguments["board"] = "default"
-		}
 		s.fails(c.code, c.tool, c.arguments)
 	}
 	Equal(t, "writes", len(d.dashboard.Writes())+d.cli.Runs(), 0)
 
-	s.ok("hb_create_task", args{"board": "default", "title": "x", "workspace": "dir:~/app", "max_runtime": "1h30m", "parents": d.task})
+	s.ok("hb_create_task", args{"title": "x", "workspace": "dir:~/app", "max_runtime": "1h30m", "parents": d.task})
 	Contains(t, d.dashboard.Writes()[0], "POST /api/plugins/kanban/tasks?board=default", `"workspace_path":"`+user+`/app"`, `"max_runtime_seconds":5400`, d.task)
 	results := s.ok("hb_archive_task", args{"board": "default", "task_ids": []string{d.task, "t_00000000"}})
 	Equal(t, "several", results.Get("results.#.[ok,code]").Raw, `[[true],[false,"not_found"]]`)

@@ -4,18 +4,22 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/tidwall/pretty"
+
+	"github.com/hermes-mcp/hermes-mcp/tools"
 )
 
 func callCommand(s *settings) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "call TOOL [key=value…]",
 		Short: "Run one tool and print its JSON",
 		Long: "Run one tool and print its JSON. The exit status is 1 if the tool fails.\n" +
-			"Repeat a key to make a list. Without TOOL, list the tools.",
-		Example: "  hermes-mcp call conversations_list limit=5\n  hermes-mcp call messages_search query='spare key' since=30d",
+			"Repeat a key to make a list. Without TOOL, list the tools; `call TOOL --help` shows its arguments.",
+		Example: "  hermes-mcp call messages_search since=today\n  hermes-mcp call messages_search query='spare key' since=30d",
 		RunE: withApp(s, func(cmd *cobra.Command, a *app, args []string) error {
 			if len(args) == 0 {
 				for _, tool := range a.registry.Tools(cmd.Context()) {
@@ -32,7 +36,7 @@ func callCommand(s *settings) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if _, err := fmt.Fprintln(cmd.OutOrStdout(), printableJSON(result.Text)); err != nil {
+			if err := printResult(cmd.OutOrStdout(), result.Text); err != nil {
 				return err
 			}
 			if a.Executor != nil { // a submitted task would end with us
@@ -44,6 +48,25 @@ func callCommand(s *settings) *cobra.Command {
 			return nil
 		}),
 	}
+	generalHelp := cmd.HelpFunc()
+	cmd.SetHelpFunc(func(cmd *cobra.Command, words []string) {
+		if help := tools.Help(cmd.Flags().Arg(0), s.toolsets); help != "" {
+			fmt.Fprint(cmd.OutOrStdout(), help)
+		} else {
+			generalHelp(cmd, words)
+		}
+	})
+	return cmd
+}
+
+// printResult indents the JSON for a terminal; a pipe gets one line.
+func printResult(out io.Writer, result string) (err error) {
+	text := []byte(printableJSON(result) + "\n")
+	if s := screenOf(out); s.width > 0 {
+		text = pretty.PrettyOptions(text, &pretty.Options{Width: s.width, Indent: "  "})
+	}
+	_, err = out.Write(text)
+	return err
 }
 
 // parseAssignments keeps every value a string; the tool's adapter converts it.

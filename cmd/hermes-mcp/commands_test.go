@@ -30,6 +30,12 @@ func TestCommands(t *testing.T) {
 		{"call messages_read session_key=nobody", 1, `"code":"not_found"`},
 		{"call messages_read key=x", 1, "Valid arguments: session_key"},
 		{"call messages_read oops", 1, "key=value"},
+		{"call messages_read --help", 0, "call messages_read session_key=…"},
+		{"call create_task --help --toolsets opencode", 0, "target_id=…"},
+		{"call create_task --help", 0, "assignee=…"},
+		{"call --help", 0, "TOOL --help"},
+		{"config claude-code --channel --channel-from telegram:1", 0, "--channel --channel-from telegram:1"},
+		{"config claude-code --channel", 1, "--channel-from"},
 		{"call no_such_tool", 1, "conversations_list"},
 		{"call messages_search query=flowerpot --demo", 0, "blue flowerpot"},
 		{"doctor", 0, "before Hermes 0.18"},
@@ -100,7 +106,8 @@ func TestConfigStartsTheSameServer(t *testing.T) {
 func TestTailPrintsInertLines(t *testing.T) {
 	t.Parallel()
 	const hostile = "red\x1b[31m\nnext\u202e\u009b"
-	home, chat := chatWithPast(t, Current)
+	home := NewHome(t, Current)
+	chat, board := home.Chat(sample.DM("telegram", "1", "Ada"+hostile)), NewBoard(t, home.Dir, "default")
 	for _, flag := range []string{"--json=false", "--json"} {
 		cmd, stdout, stderr := command(home.Dir, "tail", flag), &output{}, &output{}
 		cmd.Stdout, cmd.Stderr = stdout, stderr
@@ -108,13 +115,26 @@ func TestTailPrintsInertLines(t *testing.T) {
 		Eventually(t, "tail follows", func() bool { return strings.Contains(stderr.String(), "Following") })
 		chat.Say("user", hostile)
 		Eventually(t, "a line is printed", func() bool { return strings.HasSuffix(stdout.String(), "\n") })
+		task := board.Add(hostile, nil)
+		Eventually(t, "the task is printed", func() bool { return strings.Contains(stdout.String(), task) })
 		Must(t, cmd.Process.Signal(syscall.SIGINT))
 		Must(t, cmd.Wait())
-		line := strings.TrimSuffix(stdout.String(), "\n")
+		line, other, _ := strings.Cut(strings.TrimSpace(stdout.String()), "\n")
 		Contains(t, line, "Ada", "red", "next")
-		Lacks(t, line, "\x1b", "\n", "\u202e", "\u009b")
+		Contains(t, other, "created", "red", "next")
+		Lacks(t, line+other, "\x1b", "\n", "\u202e", "\u009b")
 		if flag == "--json" {
 			Equal(t, "content", gjson.Get(line, "content").Str, hostile)
 		}
+	}
+}
+
+func TestColourIsTheOnlyEscape(t *testing.T) {
+	const hostile = "a\x1b]0;title\a\u009b2J"
+	for _, s := range []screen{{}, {width: 60}, {width: 60, coloured: true}} {
+		text := s.paint(red, hostile) + s.wrap(strings.Repeat(hostile+" ", 9), 10)
+		Equal(t, "coloured", strings.HasPrefix(text, "\x1b[31m"), s.coloured)
+		Equal(t, "wrapped", strings.Contains(text, "\n"), s.width > 0)
+		Lacks(t, strings.NewReplacer("\x1b[31m", "", "\x1b[0m", "").Replace(text), "\x1b", "\a", "\u009b")
 	}
 }

@@ -57,18 +57,19 @@ func configCommand(s *settings) *cobra.Command {
 	for _, client := range clients {
 		names = append(names, client.name)
 	}
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "config " + strings.Join(names, "|"),
 		Short: "Print the set-up for an MCP client",
 		Long: "Print the set-up for an MCP client, with absolute paths, since clients pass on few variables.\n" +
 			"Flags given here, such as --read-only, are carried into it. Nothing is changed.",
+		Example:   "  hermes-mcp config claude-code\n  hermes-mcp config cursor --read-only --allow-chat 'slack:*'",
 		ValidArgs: names,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			for _, client := range clients {
 				if len(args) != 1 || !strings.EqualFold(args[0], client.name) {
 					continue
 				}
-				l, err := s.launch(cmd.InheritedFlags())
+				l, err := s.launch(cmd.Flags())
 				if err != nil {
 					return err
 				}
@@ -83,6 +84,8 @@ func configCommand(s *settings) *cobra.Command {
 			return fmt.Errorf("name one client: %s", strings.Join(names, ", "))
 		},
 	}
+	s.registerChannel(cmd.Flags())
+	return cmd
 }
 
 func (s *settings) launch(flags *pflag.FlagSet) (launch, error) {
@@ -90,7 +93,11 @@ func (s *settings) launch(flags *pflag.FlagSet) (launch, error) {
 	if err != nil {
 		return launch{}, err
 	}
-	if _, err := tools.ParseToolsets(s.toolsets); err != nil {
+	toolsets, err := tools.ParseToolsets(s.toolsets)
+	if err == nil {
+		_, err = s.channelSenders(toolsets)
+	}
+	if err != nil {
 		return launch{}, err
 	}
 	l := launch{Args: []string{"serve"}}

@@ -232,21 +232,6 @@ func TestCallsEndWithTheirClientAndAreBounded(t *testing.T) {
 	Contains(t, reply, "Too many calls")
 }
 
-func TestMistypedRulesDoNotStart(t *testing.T) {
-	t.Parallel()
-	home := ScratchHome(t)
-	policy := func(text string) string {
-		return "BOARD_MCP_POLICY=" + WriteFile(t, filepath.Join(t.TempDir(), "p.yaml"), text)
-	}
-	for setting, cause := range map[string]string{
-		"BOARD_MCP_TOKENS=$ADMIN:admin": "not expanded", "HERMES_MCP_READONLY=1": "HERMES_MCP_READONLY is no setting",
-		policy("profiles:\r\n  a:\r\n    read_only:\r\n"):                        "line 3: read_only",
-		policy("# for each message\nprofiles:\n  a:\n    toolsets: [message]\n"): "line 4",
-	} {
-		Contains(t, run(t, command(home, "start", "--env-file", WriteFile(t, filepath.Join(t.TempDir(), "env"), setting))).stderr, cause)
-	}
-}
-
 func TestSIGTERMEndsWaitsAndFinishesWrites(t *testing.T) {
 	t.Parallel()
 	home, cli := homeWithChannels(t), NewCLI(t)

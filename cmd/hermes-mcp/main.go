@@ -52,6 +52,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w. See `%s --help`", err, cmd.CommandPath())
 	})
+	settings.root = root
 	settings.register(root.PersistentFlags())
 	root.AddCommand(
 		serveCommand(settings), startCommand(settings), callCommand(settings), tailCommand(settings),

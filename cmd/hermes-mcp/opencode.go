@@ -33,11 +33,8 @@ func (a *app) wireOpenCode(s *settings, home hermeshome.Home) (err error) {
 	}
 	config.TargetsFile = cmp.Or(config.TargetsFile, filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config"), "hermes-mcp", "targets.json"))
 	config.StateDir = cmp.Or(config.StateDir, filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), "~/.local/state"), "hermes-mcp"))
-	paths := []*string{&config.TargetsFile, &config.StateDir}
-	if strings.HasPrefix(config.Program, "~") {
-		paths = append(paths, &config.Program)
-	}
-	for _, path := range paths {
+	config.Program = hermeshome.ExpandUser(config.Program)
+	for _, path := range []*string{&config.TargetsFile, &config.StateDir} {
 		if err == nil {
 			*path, err = hermeshome.Absolute(*path)
 		}

@@ -314,3 +314,44 @@ func TestExecutorState(t *testing.T) {
 	db.MustExec("PRAGMA user_version = 99")
 	Contains(t, w.serve().fails("state_unusable", "create_task", coding("x")), "upgrade")
 }
+
+func TestEveryReleasedFormatOpensWhole(t *testing.T) {
+	t.Parallel()
+	dumps, err := filepath.Glob(Root("testdata", "stored", "opencode-*.sql"))
+	Must(t, err)
+	Equal(t, "there are dumps", len(dumps) > 0, true)
+	for _, dump := range dumps {
+		w := newWorkshop(t, "1.19.5")
+		Must(t, os.MkdirAll(w.state, 0o700))
+		db, records := sqlx.MustOpen("sqlite", filepath.Join(w.state, "opencode.db")), []string{}
+		db.MustExec(strings.ReplaceAll(ReadFile(t, dump), "/srv/app", w.repo))
+		Must(t, db.Select(&records, "SELECT record FROM tasks"))
+		Must(t, db.Close())
+		s := w.serve()
+		for _, record := range records {
+			Equal(t, dump, s.ok("get_task", idOf(gjson.Parse(record))).Value(), gjson.Parse(record).Value())
+		}
+		Equal(t, "its session goes on", s.ok("run_task", coding(w.answer("more"), "session_id", "ses_1")).Get("status").Str, "succeeded")
+	}
+}
+
+func TestArtifactsPastTheirLimitAreCounted(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t, "1.19.5")
+	task := w.serve().ok("run_task", coding("seq 10001 | xargs touch; "+w.answer("done")))
+	Equal(t, "kept and omitted", task.Get("[artifacts_total,metadata.artifacts_omitted]").Raw, "[10000,1]")
+}
+
+func TestCancellingTheCallEndsItsTask(t *testing.T) {
+	t.Parallel()
+	w := newWorkshop(t, "1.19.5")
+	s := w.serve()
+	task := idOf(s.ok("create_task", coding("sleep 200")))
+	status := func(want string) func() bool {
+		return func() bool { return s.ok("get_task", task).Get("status").Str == want }
+	}
+	s.Send(fmt.Sprintf(`{"jsonrpc":"2.0","id":"run","method":"tools/call","params":{"name":"run_task","arguments":{"task_id":%q}}}`, task["task_id"]))
+	Eventually(t, "it runs", status("running"))
+	s.Notify("notifications/cancelled", args{"requestId": "run"})
+	Eventually(t, "it is cancelled", status("cancelled"))
+}

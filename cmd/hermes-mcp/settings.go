@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -18,12 +19,17 @@ import (
 
 // settings are the flags that every command shares.
 type settings struct {
+	// root is the command whose flags, with its subcommands', name the variables.
+	root *cobra.Command
+
 	home, profile, hermesBin, envFile string
 	approvalRules                     tools.ApprovalRules
 	toolsets                          []string
 	allowChats, denyChats             []string
 	mediaRoots, workspaceRoots        []string
 	readOnly, verbose, demo           bool
+	channel                           bool
+	channelFrom                       []string
 	opencode                          opencode.Config
 }
 
@@ -48,13 +54,9 @@ func (s *settings) register(flags *pflag.FlagSet) {
 
 // loadEnvironment sets the variables of --env-file that are not set already, then applies them all.
 func (s *settings) loadEnvironment(cmd *cobra.Command) error {
-	s.envFile = cmp.Or(s.envFile, os.Getenv("HERMES_MCP_ENV_FILE"))
+	s.envFile = hermeshome.ExpandUser(cmp.Or(s.envFile, os.Getenv("HERMES_MCP_ENV_FILE")))
 	file, err := s.readEnvFile()
 	for name, value := range file {
-		// A misspelt restriction must not leave the server open.
-		if (strings.HasPrefix(name, "HERMES_MCP_") || strings.HasPrefix(name, "BOARD_MCP_")) && !isSetting(cmd.Root(), name) {
-			err = errors.Join(err, fmt.Errorf("%s: %s is no setting. docs/configuration.md lists them", s.envFile, name))
-		}
 		if os.Getenv(name) == "" {
 			err = errors.Join(err, os.Setenv(name, value))
 		}
@@ -64,7 +66,7 @@ func (s *settings) loadEnvironment(cmd *cobra.Command) error {
 
 // flagless are our variables that no flag stands for. The last two are the OpenCode peer's, and do nothing.
 var flagless = strings.Fields("BOARD_MCP_TOKENS BOARD_MCP_POLICY BOARD_MCP_REQUIRE_AUTH HERMES_MCP_LOG_LEVEL HERMES_MCP_LOG_JSON " +
-	"HERMES_MCP_SERVER_NAME HERMES_MCP_SERVER_VERSION HERMES_MCP_REPO_ROOT")
+	"HERMES_BRIDGE_API_URL HERMES_BRIDGE_API_KEY HERMES_MCP_SERVER_NAME HERMES_MCP_SERVER_VERSION HERMES_MCP_REPO_ROOT")
 
 func isSetting(cmd *cobra.Command, variable string) bool {
 	flag := strings.ToLower(strings.ReplaceAll(strings.TrimPrefix(variable, "HERMES_MCP_"), "_", "-"))
@@ -81,7 +83,22 @@ func (s *settings) readEnvFile() (map[string]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--env-file: %w", err)
 	}
-	return hermeshome.ParseEnv(s.envFile, text)
+	typed, err := hermeshome.ParseEnv(s.envFile, text)
+	variables := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(typed)) {
+		known := name
+		if upper := strings.ToUpper(name); strings.HasPrefix(upper, "HERMES_") || strings.HasPrefix(upper, "BOARD_MCP_") {
+			known = upper
+		}
+		// A misspelt restriction must not leave the server open.
+		ours := slices.ContainsFunc([]string{"HERMES_MCP_", "HERMES_BRIDGE_", "BOARD_MCP_"}, func(prefix string) bool { return strings.HasPrefix(known, prefix) })
+		if ours && !isSetting(s.root, known) {
+			return nil, fmt.Errorf("%s, line %d: %s is no setting. `hermes-mcp --help` lists the flags, each of which is also HERMES_MCP_<FLAG>",
+				s.envFile, hermeshome.LineOf(text, name), name)
+		}
+		variables[known] = typed[name]
+	}
+	return variables, err
 }
 
 // applyEnvironment gives each flag that was not passed the value of its variable.

@@ -60,11 +60,7 @@ func (h *httpSettings) run(ctx context.Context, a *app) error {
 		return fmt.Errorf("BOARD_MCP_REQUIRE_AUTH is %q. Set it to always, or remove it", required)
 	}
 	// The choice stays, so that a file which goes missing is an error and not the built-in policy.
-	h.policyFile = cmp.Or(h.policyFile, strings.TrimSpace(os.Getenv("BOARD_MCP_POLICY")))
-	if strings.HasPrefix(h.policyFile, "~") {
-		expanded, _ := hermeshome.Absolute(h.policyFile) // without a user folder it is not found
-		h.policyFile = cmp.Or(expanded, h.policyFile)
-	}
+	h.policyFile = hermeshome.ExpandUser(cmp.Or(h.policyFile, strings.TrimSpace(os.Getenv("BOARD_MCP_POLICY"))))
 	if _, err := os.Lstat(localPolicy); err == nil {
 		h.policyFile = cmp.Or(h.policyFile, localPolicy)
 	}

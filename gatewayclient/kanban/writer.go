@@ -7,6 +7,7 @@ import (
 	"context"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -95,8 +96,13 @@ func (w *Writer) limit(change write) time.Duration {
 }
 
 func (w *Writer) do(ctx context.Context, change write) (Done, error) {
-	for _, text := range append(change.operands, change.flags...) {
-		if len(text) > MaxTextBytes+len("--description=") || strings.ContainsRune(text, 0) {
+	texts := slices.Clone(change.operands)
+	for _, flag := range change.flags {
+		_, value, _ := strings.Cut(flag, "=")
+		texts = append(texts, value)
+	}
+	for _, text := range texts {
+		if len(text) > MaxTextBytes || strings.ContainsRune(text, 0) {
 			return Done{}, problem.New(problem.InvalidArgument, "A text is over %d bytes or holds a NUL character", MaxTextBytes).
 				WithHint("Shorten it, or put it in a file and name that.")
 		}

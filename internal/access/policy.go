@@ -42,11 +42,11 @@ func LoadPolicy(path string, toolsets []string) (Policy, error) {
 		grant.Tools, grant.Toolsets = normalised(grant.Tools), normalised(grant.Toolsets)
 		for _, glob := range grant.Toolsets {
 			if !slices.ContainsFunc(toolsets, func(set string) bool { return matchesAny([]string{glob}, set) }) {
-				err = fmt.Errorf("line %d: profile %s names the unknown toolset %q", lineOf(text, glob), name, glob)
+				err = fmt.Errorf("line %d: profile %s names the unknown toolset %q", hermeshome.LineOf(text, glob), name, glob)
 			}
 		}
 		if _, repeated := policy[normal(name)]; repeated {
-			err = fmt.Errorf("profile %s is defined twice", name)
+			err = fmt.Errorf("line %d: profile %s is defined twice", hermeshome.LineOf(text, name+":"), name)
 		}
 		policy[normal(name)] = grant
 	}
@@ -58,11 +58,6 @@ func LoadPolicy(path string, toolsets []string) (Policy, error) {
 			WithHint(`Write profiles: {NAME: {tools: ["GLOB"], toolsets: [NAME], read_only: false}}. The toolsets are %s.`, strings.Join(toolsets, ", "))
 	}
 	return policy, nil
-}
-
-func lineOf(text, word string) int {
-	at := regexp.MustCompile(`(?im)^(?:[^#\n]*[^\w#\n])?` + regexp.QuoteMeta(word) + `(?:[^\w:]|$)`).FindStringIndex(text)
-	return hermeshome.LineAt(text, append(at, 0)[0])
 }
 
 func normal(name string) string { return strings.ToLower(strings.TrimSpace(name)) }

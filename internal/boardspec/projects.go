@@ -3,6 +3,7 @@ package boardspec
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
@@ -44,13 +46,39 @@ func (p Projects) load(slug string) (project, error) {
 	}
 	found := project{slug: slug}
 	if err == nil {
-		err = yaml.Unmarshal([]byte(text), &found)
+		err = found.decode(text)
 	}
 	if err != nil {
 		return found, problem.New(hermeshome.CodeBadFile, "%s: %v", path, err).WithHint("Its keys are repo_url, board, default_branch and the list repo_aliases.")
 	}
 	found.URL, found.Board, found.Branch = strings.TrimSpace(found.URL), cmp.Or(strings.TrimSpace(found.Board), slug), strings.TrimSpace(found.Branch)
 	return found, nil
+}
+
+// decode allows other programs' keys, but not one so like ours that it must be a typo:
+// without its board, a project's tasks would go to another.
+func (p *project) decode(text string) error {
+	var document yaml.Node
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
+		return err
+	}
+	root, ours := document.Content[0], []string{"repo_url", "board", "repo_aliases", "default_branch"}
+	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
+		key := root.Content[i]
+		key.Value = strings.ToLower(key.Value)
+		for _, name := range ours {
+			if isTypoOf(key.Value, name) {
+				return fmt.Errorf("line %d: %s should be %s", key.Line, key.Value, name)
+			}
+		}
+	}
+	return root.Decode(p)
+}
+
+// isTypoOf reports whether word is name with one letter wrong, or with its letters out of order.
+func isTypoOf(word, name string) bool {
+	letters := func(text string) []rune { return slices.Sorted(slices.Values([]rune(text))) }
+	return word != name && (levenshtein.ComputeDistance(word, name) == 1 || slices.Equal(letters(word), letters(name)))
 }
 
 func (p Projects) byRepo(repo string) (project, error) {

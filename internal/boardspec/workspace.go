@@ -22,11 +22,8 @@ func (w Workspaces) Parse(text string) (kind, path string, err error) {
 	if !hasPath && (kind == "" || kind == "scratch" || kind == "worktree") {
 		return kind, "", nil
 	}
-	if path = strings.TrimSpace(path); kind != "dir" && kind != "worktree" || !filepath.IsAbs(path) && !strings.HasPrefix(path, "~/") {
+	if path = filepath.Clean(hermeshome.ExpandUser(strings.TrimSpace(path))); kind != "dir" && kind != "worktree" || !filepath.IsAbs(path) {
 		return "", "", problem.New(problem.InvalidArgument, "Invalid workspace %.200q", text).WithHint("Write scratch, worktree or dir:/absolute/path.")
-	}
-	if path, err = hermeshome.Absolute(path); err != nil {
-		return "", "", err
 	}
 	if _, inHermes := below(w.Hermes, path); !inHermes {
 		for _, root := range w.Roots {

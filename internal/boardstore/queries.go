@@ -16,10 +16,8 @@ import (
 // Archived tasks are left out of lists and statistics unless asked for.
 const Archived = "archived"
 
-// TaskIDPattern is the form of an id, which is safe in a path and as an argument.
-const TaskIDPattern = `^[A-Za-z0-9][A-Za-z0-9_-]*$`
-
-var taskIDForm = regexp.MustCompile(TaskIDPattern)
+// taskIDForm is safe in a path and as an argument.
+var taskIDForm = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
 // TaskQuery selects a page of tasks. Zero filters match everything.
 type TaskQuery struct {

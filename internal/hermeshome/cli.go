@@ -68,10 +68,7 @@ func (c CLI) Find() (string, error) {
 		candidates = []string{"hermes", "~/.local/bin/hermes", filepath.Join(c.Home.Root, "hermes-agent", "venv", "bin", "hermes")}
 	}
 	for _, candidate := range candidates {
-		if strings.HasPrefix(candidate, "~") {
-			candidate, _ = Absolute(candidate) // without a user folder it is not found
-		}
-		if path, err := exec.LookPath(candidate); err == nil {
+		if path, err := exec.LookPath(ExpandUser(candidate)); err == nil {
 			return filepath.Abs(path)
 		}
 	}

@@ -6,16 +6,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
 	"runtime"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
@@ -116,48 +112,6 @@ func (h Home) Check() error {
 	}
 	return problem.New(CodeMissing, "No Hermes home at %s", h.Dir).
 		WithHint("Pass --home or set HERMES_HOME to Hermes's folder, or run `hermes setup`. --demo works without Hermes.")
-}
-
-// Absolute makes path absolute and expands a leading ~, which MCP clients
-// pass on as typed because they start no shell.
-func Absolute(path string) (string, error) {
-	if path == "~" || strings.HasPrefix(filepath.ToSlash(path), "~/") {
-		userHome, err := os.UserHomeDir()
-		if err != nil {
-			return "", fmt.Errorf("expanding %s: %w", path, err)
-		}
-		path = filepath.Join(userHome, path[1:])
-	}
-	return filepath.Abs(path)
-}
-
-// Below returns path relative to folder, and whether it lies there. Links are not followed.
-func Below(folder, path string) (rest string, ok bool) {
-	rest, err := filepath.Rel(folder, path)
-	return rest, err == nil && filepath.IsLocal(rest)
-}
-
-// LineAt returns the number of the line that a byte offset of text falls in.
-func LineAt(text string, offset int) int {
-	return 1 + strings.Count(text[:min(offset, len(text))], "\n")
-}
-
-// ReadText returns a file's text, honouring and removing a byte order mark.
-func ReadText(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	// Streaming spares two copies of a sessions.json of megabytes.
-	var text strings.Builder
-	if info, err := file.Stat(); err == nil {
-		text.Grow(int(info.Size()))
-	}
-	decoder := transform.NewWriter(&text, unicode.BOMOverride(transform.Nop))
-	_, err = io.Copy(decoder, file)
-	err = cmp.Or(err, decoder.Close())
-	return text.String(), err
 }
 
 func standardRoot() string {

@@ -1,8 +1,6 @@
 package hermeshome
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -15,15 +13,6 @@ import (
 
 // CodeBadFile is the problem code for a settings file that cannot be understood.
 const CodeBadFile = "invalid_file"
-
-// ReadOptional is ReadText for a file that need not exist.
-func ReadOptional(path string) (string, error) {
-	text, err := ReadText(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return "", nil
-	}
-	return text, err
-}
 
 // ParseEnv reads the text of the dotenv file at path. Errors quote no value.
 func ParseEnv(path, text string) (map[string]string, error) {

@@ -60,44 +60,59 @@ func readTargets(path string) (targets []Target, err error) {
 	offset := 0
 	for _, entry := range entries {
 		offset += strings.Index(text[offset:], string(entry))
-		decoder, target := json.NewDecoder(strings.NewReader(string(entry))), Target{}
-		decoder.DisallowUnknownFields()
-		err := cmp.Or(decoder.Decode(&target), target.complete())
-		seen := map[string]bool{}
-		for key := range gjson.ParseBytes(entry).ForEach {
-			if name := strings.ToLower(key.Str); seen[name] {
-				err = fmt.Errorf("%s is given twice", name)
-			} else {
-				seen[name] = true
-			}
-		}
-		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-			err = fmt.Errorf("%s must be a JSON %s, not a %s", cmp.Or(mistyped.Field, "a target"), mistyped.Type.Kind(), mistyped.Value)
-		}
-		if slices.ContainsFunc(targets, func(other Target) bool { return other.ID == target.ID }) {
+		target, at, err := parseTarget(string(entry))
+		if err == nil && slices.ContainsFunc(targets, func(other Target) bool { return other.ID == target.ID }) {
 			err = fmt.Errorf("target_id %q is used twice", target.ID)
 		}
 		if err != nil {
-			return nil, bad(int64(offset), fmt.Errorf("in the target that starts here: %w", err))
+			return nil, bad(int64(offset+at), err)
 		}
 		targets, offset = append(targets, target), offset+len(entry)
 	}
 	return targets, nil
 }
 
-// complete checks a target as it was typed, and fills in its defaults.
-func (t *Target) complete() (err error) {
+// parseTarget decodes key by key, so that at is the offset of the one at fault.
+func parseTarget(entry string) (target Target, at int, err error) {
+	if !gjson.Parse(entry).IsObject() {
+		return target, 0, errors.New("a target must be a JSON object")
+	}
+	offsets := map[string]int{}
+	for key, value := range gjson.Parse(entry).ForEach {
+		name := strings.ToLower(strings.TrimSpace(key.Str))
+		decoder := json.NewDecoder(strings.NewReader(fmt.Sprintf("{%q:%s}", name, value.Raw)))
+		decoder.DisallowUnknownFields()
+		err := decoder.Decode(&target)
+		if mistyped, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+			err = fmt.Errorf("%s must be a JSON %s, not a %s", name, mistyped.Type.Kind(), mistyped.Value)
+		}
+		if _, seen := offsets[name]; seen {
+			err = fmt.Errorf("%s is given twice", name)
+		}
+		if offsets[name] = key.Index; err != nil {
+			return target, key.Index, err
+		}
+	}
+	if err = target.complete(); err != nil {
+		name, _, _ := strings.Cut(err.Error(), " ")
+		at = offsets[name]
+	}
+	return target, at, err
+}
+
+// complete checks a target as it was typed, and fills in its defaults. An error starts with the key at fault.
+func (t *Target) complete() error {
 	names := strings.Fields("target_id node_id hostname vm_name ip_address repo_path")
 	for i, field := range []*string{&t.ID, &t.NodeID, &t.Hostname, &t.VMName, &t.IPAddress, &t.RepoPath} {
 		if *field = strings.TrimSpace(*field); *field == "" {
 			return fmt.Errorf("%s is required", names[i])
 		}
 	}
-	if !filepath.IsAbs(t.RepoPath) && !strings.HasPrefix(t.RepoPath, "~") {
+	if t.RepoPath = hermeshome.ExpandUser(t.RepoPath); !filepath.IsAbs(t.RepoPath) {
 		return errors.New("repo_path must be absolute")
 	}
-	t.RepoPath, err = hermeshome.Absolute(t.RepoPath)
-	return cmp.Or(err, oneOf("role", &t.Role, "coding-node", "runtime-node", "mixed-node"), oneOf("state", &t.State, "idle", "busy", "degraded", "offline"))
+	t.RepoPath = filepath.Clean(t.RepoPath)
+	return cmp.Or(oneOf("role", &t.Role, "coding-node", "runtime-node", "mixed-node"), oneOf("state", &t.State, "idle", "busy", "degraded", "offline"))
 }
 
 // oneOf holds value to choices, of which the first is the default.
@@ -117,10 +132,7 @@ func (t Target) admit(directory string) (repo, inside string, err error) {
 	if repo, err = filepath.EvalSymlinks(t.RepoPath); err != nil {
 		return "", "", problem.New(problem.NotConfigured, "The repo_path of %s cannot be used: %v", t.ID, err).WithHint("Tasks run on the server's own machine. Correct the targets file.")
 	}
-	if strings.HasPrefix(directory, "~/") {
-		directory, _ = hermeshome.Absolute(directory) // repo_path's rule follows regardless
-	}
-	if !filepath.IsAbs(directory) {
+	if directory = hermeshome.ExpandUser(directory); !filepath.IsAbs(directory) {
 		directory = filepath.Join(repo, directory)
 	}
 	inside, err = filepath.EvalSymlinks(directory)

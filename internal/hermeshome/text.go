@@ -1,0 +1,52 @@
+package hermeshome
+
+import (
+	"cmp"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"regexp"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// LineAt returns the number of the line that a byte offset of text falls in.
+func LineAt(text string, offset int) int {
+	return 1 + strings.Count(text[:min(offset, len(text))], "\n")
+}
+
+// ReadText returns a file's text, honouring and removing a byte order mark.
+func ReadText(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	// Streaming spares two copies of a sessions.json of megabytes.
+	var text strings.Builder
+	if info, err := file.Stat(); err == nil {
+		text.Grow(int(info.Size()))
+	}
+	decoder := transform.NewWriter(&text, unicode.BOMOverride(transform.Nop))
+	_, err = io.Copy(decoder, file)
+	err = cmp.Or(err, decoder.Close())
+	return text.String(), err
+}
+
+// ReadOptional is ReadText for a file that need not exist.
+func ReadOptional(path string) (string, error) {
+	text, err := ReadText(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return text, err
+}
+
+// LineOf returns the first line that has word outside a # comment, and not as a YAML key, or 1.
+func LineOf(text, word string) int {
+	at := regexp.MustCompile(`(?im)^(?:[^#\n]*[^\w#\n])?` + regexp.QuoteMeta(word) + `(?:[^\w:]|$)`).FindStringIndex(text)
+	return LineAt(text, append(at, 0)[0])
+}
