@@ -120,8 +120,7 @@ func (c *catalog) channels() (channels []Channel) {
 		route := conv.route
 		if target := route.chat.Target(); route.chat.ID != "" && !seen[target] {
 			seen[target] = true
-			name := cmp.Or(deref(route.displayName), deref(route.chatName), deref(route.userName))
-			channels = append(channels, Channel{Chat: route.chat, Name: name, Type: route.chatType})
+			channels = append(channels, Channel{Chat: route.chat, Name: route.name(), Type: route.chatType})
 		}
 	}
 	return channels

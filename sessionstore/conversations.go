@@ -22,7 +22,9 @@ type Conversation struct {
 	Chat      chatscope.Chat
 	ChatType  string
 	UserID    string
-	// The names are nil where Hermes recorded none.
+	// Name is what people call the chat, or "".
+	Name string
+	// The other names are nil where Hermes recorded none.
 	DisplayName, ChatName, UserName *string
 	// The times are ISO 8601 in local time, as Hermes writes them.
 	CreatedAt, UpdatedAt string
@@ -32,11 +34,6 @@ type Conversation struct {
 	Active bool
 	// Last is the start of the latest message. Only lists set it.
 	Last *Message
-}
-
-// Name returns what people call the chat, or "".
-func (c Conversation) Name() string {
-	return cmp.Or(deref(c.DisplayName), deref(c.ChatName), deref(c.UserName))
 }
 
 // ListQuery selects a page of conversations. Zero filters match everything.
@@ -110,6 +107,7 @@ func (s *Store) readConversation(ctx context.Context, key string, fn func(*reade
 }
 
 // conversation gives one answer for a key out of scope and for an unknown one.
+// The candidates are the conversations in scope of which it is the target or the name.
 func (r *reader) conversation(key string) (*conversation, error) {
 	if conv := r.catalog.conversations[key]; conv != nil {
 		return conv, nil
@@ -117,8 +115,15 @@ func (r *reader) conversation(key string) (*conversation, error) {
 	if err := r.routingProblem(); err != nil {
 		return nil, err
 	}
-	return nil, problem.New(problem.NotFound, "Conversation not found: %s", Clip(key, 300)).
-		WithHint("Pass a session_key from conversations_list.")
+	missing := problem.New(problem.NotFound, "Conversation not found: %s", Clip(key, 300)).WithHint("Pass a session_key from conversations_list.")
+	r.catalog.sort()
+	for _, conv := range r.catalog.recent {
+		meant := strings.EqualFold(key, conv.route.chat.Target()) || key != "" && strings.EqualFold(key, conv.route.name())
+		if meant && len(missing.Candidates) < maxCandidates {
+			missing.Candidates = append(missing.Candidates, conv.key)
+		}
+	}
+	return nil, missing
 }
 
 // refreshWritten rereads the activity of the sessions that gained rows.
@@ -214,7 +219,7 @@ func (c *conversation) describe() Conversation {
 	route := c.route
 	described := Conversation{
 		Key: c.key, SessionID: route.sessionID, Chat: route.chat, ChatType: route.chatType, UserID: route.userID,
-		DisplayName: route.displayName, ChatName: route.chatName, UserName: route.userName,
+		Name: route.name(), DisplayName: route.displayName, ChatName: route.chatName, UserName: route.userName,
 		CreatedAt: route.createdAt, UpdatedAt: route.updatedAt,
 		InputTokens: route.inputTokens, OutputTokens: route.outputTokens, TotalTokens: route.totalTokens,
 		Active: true,

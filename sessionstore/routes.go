@@ -84,6 +84,10 @@ func (r *route) setOrigin(origin gjson.Result) {
 	}
 }
 
+func (r *route) name() string {
+	return cmp.Or(deref(r.displayName), deref(r.chatName), deref(r.userName))
+}
+
 func ownedText(value gjson.Result) string { return strings.Clone(value.String()) }
 
 func nullableText(value gjson.Result) *string {

@@ -42,7 +42,7 @@ func (s *Store) Resolve(ctx context.Context, target string) (Destination, error)
 		if err == nil && conv.Chat.ID == "" {
 			err = problem.New(CodeUnknownTarget, "Hermes has not recorded where %s is held", target).WithHint("Pass a target from channels_list.")
 		}
-		return Destination{Channel{Chat: conv.Chat, Name: conv.Name(), Type: conv.ChatType}, []Conversation{conv}}, err
+		return Destination{Channel{Chat: conv.Chat, Name: conv.Name, Type: conv.ChatType}, []Conversation{conv}}, err
 	}
 	return s.locate(ctx, func(r *reader, known []Channel) (Channel, error) { return r.pick(known, target) })
 }

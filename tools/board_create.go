@@ -82,16 +82,34 @@ func (h boardHandlers) create(ctx context.Context, slug string, task kanban.NewT
 	if !created.Reused && o.Workspace == "scratch" && result["workspace_kind"] == "worktree" {
 		notes = append(notes, "The board belongs to a project, so Hermes gave the task a worktree of it.")
 	}
-	if result["status"] == "ready" && result["assignee"] != nil && !h.Gateway.Running() {
-		notes = append(notes, "No gateway is running, so it waits for one, or for hb_dispatch_tasks.")
-	}
-	if result["status"] == "ready" && result["assignee"] == nil {
-		notes = append(notes, "It has no assignee, so it waits for hb_assign_task, unless Hermes has a default one.")
+	if reason := h.whyIdle(result); reason != "" {
+		notes = append(notes, reason)
 	}
 	if len(notes) > 0 {
 		result["note"] = strings.Join(notes, " ")
 	}
 	return result, nil
+}
+
+// whyIdle says why no worker will take a ready task, if that can be told.
+func (h boardHandlers) whyIdle(task record) string {
+	if task.Text("status") != "ready" {
+		return ""
+	}
+	var profiles []string
+	for _, home := range h.CLI.Home.Profiles() {
+		profiles = append(profiles, home.Profile)
+	}
+	assign := " Give it to one of these with hb_assign_task: " + strings.Join(profiles, ", ") + "."
+	switch assignee := task.Text("assignee"); {
+	case assignee == "":
+		return "It has no assignee, so it waits, unless Hermes has a default one." + assign
+	case !slices.Contains(profiles, assignee):
+		return "Its assignee is no Hermes profile, so it waits for someone to claim it." + assign
+	case !h.Gateway.Running():
+		return "No gateway is running, so it waits for one, or for hb_dispatch_tasks."
+	}
+	return ""
 }
 
 type createArguments struct {

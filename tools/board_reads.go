@@ -109,23 +109,29 @@ type showArguments struct {
 	partOfTask
 }
 
-// awaitTask returns once a task needs no more waiting for, or after limit.
-func (h boardHandlers) awaitTask(ctx context.Context, board *boardstore.Board, id string, limit time.Duration) error {
-	for deadline := time.Now().Add(limit); time.Now().Before(deadline); {
+// awaitTask returns a task once it needs no more waiting for, or after limit with a note that says so.
+func (h boardHandlers) awaitTask(ctx context.Context, board *boardstore.Board, id string, limit time.Duration) (record, error) {
+	if limit == 0 {
+		return board.Show(ctx, id)
+	}
+	query := events.Query{Types: []events.Type{events.Task}, Limit: 1, Match: func(event events.Event) bool {
+		change, _ := event.Detail.(boardstore.Change)
+		return change.TaskID == id
+	}}
+	for deadline := time.Now().Add(limit); ; {
 		_ = h.Sync(ctx, events.Task) // the read below meets any failure that matters
-		query := events.Query{After: h.Feed.Log.Now(), Types: []events.Type{events.Task}, Limit: 1, Match: func(event events.Event) bool {
-			change, _ := event.Detail.(boardstore.Change)
-			return change.TaskID == id
-		}}
-		task, err := board.Task(ctx, id)
+		query.After = h.Feed.Log.Now()
+		task, err := board.Show(ctx, id)
 		if err != nil || !slices.Contains([]string{"todo", "scheduled", "ready", "running"}, task.Text("status")) {
-			return err
+			return task, err
+		}
+		if !time.Now().Before(deadline) {
+			return task.With(record{"note": cmp.Or(h.whyIdle(task), "It has not ended yet. Call again to wait longer.")}), nil
 		}
 		if _, err := h.Feed.Log.Wait(ctx, query, time.Until(deadline)); err != nil {
-			return err
+			return nil, err
 		}
 	}
-	return nil
 }
 
 func (h boardHandlers) show(ctx context.Context, in showArguments) (shrinker, error) {
@@ -133,10 +139,7 @@ func (h boardHandlers) show(ctx context.Context, in showArguments) (shrinker, er
 	if err != nil {
 		return nil, err
 	}
-	if err := h.awaitTask(ctx, board, in.id(), time.Duration(in.Wait)*time.Second); err != nil {
-		return nil, err
-	}
-	task, err := board.Show(ctx, in.id())
+	task, err := h.awaitTask(ctx, board, in.id(), time.Duration(in.Wait)*time.Second)
 	if err != nil {
 		return nil, err
 	}

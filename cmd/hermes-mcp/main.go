@@ -28,9 +28,21 @@ func main() {
 	stop()
 	if err != nil {
 		if !errors.Is(err, errReported) {
-			fmt.Fprintln(os.Stderr, "hermes-mcp:", printable(err.Error()))
+			printError(err)
 		}
 		os.Exit(1)
+	}
+}
+
+func printError(err error) {
+	text := "hermes-mcp: " + err.Error()
+	if strings.HasPrefix(err.Error(), "unknown command") { // cobra's, which has no type
+		text += "\nSee `hermes-mcp --help`."
+	}
+	for line := range strings.Lines(text) {
+		if line = printable(line); line != "" {
+			fmt.Fprintln(os.Stderr, line)
+		}
 	}
 }
 

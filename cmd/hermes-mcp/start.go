@@ -68,7 +68,7 @@ func (h *httpSettings) run(ctx context.Context, a *app) error {
 	if err != nil {
 		return err
 	}
-	if len(rules.Tokens) == 0 && !h.trustLoopback {
+	if rules.AdmitNobody() {
 		return errors.New("no token is set, and one is needed even on loopback. Make one with `openssl rand -hex 32`, and set " +
 			tokensVariable + "=TOKEN:admin, in the --env-file if that names it")
 	}
@@ -81,6 +81,9 @@ func (h *httpSettings) run(ctx context.Context, a *app) error {
 				a.logger.Error("keeping the old tokens and policy", "cause", err)
 			} else {
 				a.logger.Info("reloaded", "tokens", len(rules.Tokens), "calls_ended", service.SetRules(rules))
+				if rules.AdmitNobody() {
+					a.logger.Warn("no token is set, so nobody is admitted")
+				}
 			}
 		}
 	}()
@@ -116,9 +119,6 @@ func (h *httpSettings) loadRules(a *app) (*access.Rules, error) {
 	a.logger.Info("policy", "file", cmp.Or(h.policyFile, "(built in)"), "profiles", len(rules.Policy))
 	if named := file["BOARD_MCP_POLICY"]; named != "" && named != os.Getenv("BOARD_MCP_POLICY") {
 		a.logger.Warn("the env file names another policy, which needs a restart", "file", named)
-	}
-	if len(rules.Tokens) == 0 && !h.trustLoopback {
-		a.logger.Warn("no token is set, so nobody is admitted")
 	}
 	for i, token := range rules.Tokens {
 		if token.Short {

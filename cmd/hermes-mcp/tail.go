@@ -112,5 +112,5 @@ func (a *app) nameOfChat(ctx context.Context, key string) string {
 	if err != nil {
 		return key
 	}
-	return chat.Chat.Platform + " " + sessionstore.Clip(cmp.Or(chat.Name(), chat.Chat.ID), 40)
+	return chat.Chat.Platform + " " + sessionstore.Clip(cmp.Or(chat.Name, chat.Chat.ID), 40)
 }

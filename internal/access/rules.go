@@ -64,6 +64,9 @@ type Rules struct {
 	PublicHosts []string
 }
 
+// AdmitNobody reports whether no request can pass.
+func (r *Rules) AdmitNobody() bool { return len(r.Tokens) == 0 && !r.TrustLoopback }
+
 // HostName returns the name in a Host header, or in a URL.
 func HostName(host string) string {
 	if _, rest, isURL := strings.Cut(host, "://"); isURL {
