@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"sync"
 
@@ -223,7 +224,8 @@ func (r *reader) rebuildCatalog(sessions map[string]*session) (err error) {
 			return err
 		}
 		c.sessions, c.unrouted, c.written = sessions, unrouted, map[*session]bool{}
-		c.recency.checked = c.version
+		// Nothing equals NaN, so the next change rereads which sessions have ended.
+		c.recency.checked, c.recency.ends = c.version, math.NaN()
 	}
 	c.routes = routes
 	c.attribute(r.schema.keyed)

@@ -166,9 +166,9 @@ func TestListKeepsUpWithNewSessions(t *testing.T) {
 		home := NewHome(t, release)
 		chats := []*sample.Chat{home.Chat(ada), home.Chat(sample.DM("slack", "D1", "Ben"))}
 		kept, random := open(t, home), rand.New(rand.NewPCG(1, 1))
-		for step := range 40 {
+		for step := range 60 {
 			chat := chats[random.IntN(2)]
-			switch text := fmt.Sprint("step ", step); random.IntN(7) {
+			switch text := fmt.Sprint("step ", step); random.IntN(10) {
 			case 0:
 				chat.Reset()
 			case 1:
@@ -181,6 +181,17 @@ func TestListKeepsUpWithNewSessions(t *testing.T) {
 				chat.Resume(other.SessionID)
 			case 4:
 				chat.End("idle")
+			case 5:
+				home.Exec("UPDATE sessions SET ended_at = NULL WHERE id = ?", chat.SessionID)
+			case 6:
+				if !home.HasRoutingTable() {
+					continue
+				}
+				// The clock is set back between two saves.
+				chats[0].Origin.ChatName = text
+				chats[0].Touch()
+				home.Exec("UPDATE gateway_routing SET updated_at = ? WHERE session_key = ?", step, chats[0].Key)
+				chats[1].Touch()
 			default:
 				chat.Turn(text, text)
 			}
@@ -207,5 +218,20 @@ func TestFileStandsInForAnEntryThatTheTableLoses(t *testing.T) {
 		Must(t, err)
 		Equal(t, "session", found.SessionID, other.SessionID)
 		home.Exec("DELETE FROM gateway_routing")
+	}
+}
+
+func TestRevivalAfterAReloadShows(t *testing.T) {
+	home := NewHome(t, Current)
+	chat, store := home.Chat(ada), open(t, home)
+	for i, change := range []func(){
+		func() {}, func() { chat.Say("user", "a") },
+		func() { chat.End("agent_close"); home.Chat(sample.DM("slack", "D1", "Ben")) },
+		func() { home.Exec("UPDATE sessions SET ended_at = NULL") },
+	} {
+		change()
+		list, err := store.Conversations(t.Context(), ListQuery{Limit: 1, Platform: "telegram"})
+		Must(t, err)
+		Equal(t, fmt.Sprint("active at ", i), list.Conversations[0].Active, i != 2)
 	}
 }

@@ -92,6 +92,24 @@ func parseAliases(file gjson.Result) (aliases []Channel) {
 	return aliases
 }
 
+func faultOfAliases(file gjson.Result) (offset int, err error) {
+	const form = `write {"PLATFORM": {"CHAT_ID": "NAME"}}`
+	for platform, names := range file.ForEach {
+		if strings.HasPrefix(platform.Str, "_") { // a comment
+			continue
+		}
+		if !names.IsObject() {
+			return platform.Index, errors.New(form)
+		}
+		for id, name := range names.ForEach {
+			if name.Type != gjson.String {
+				return id.Index, errors.New(form)
+			}
+		}
+	}
+	return 0, nil
+}
+
 // withAliases renames the channels that have an alias and adds the rest of the aliases.
 func withAliases(channels, aliases []Channel) []Channel {
 	if len(aliases) == 0 {

@@ -49,7 +49,7 @@ type ListQuery struct {
 type List struct {
 	Conversations []Conversation
 	HasMore       bool
-	// Warning says why the list may be out of date or lack last messages.
+	// Warning says why the list may be out of date, empty or without last messages.
 	Warning *problem.Error
 }
 
@@ -69,6 +69,7 @@ func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, 
 		}
 		var page []*conversation
 		page, list.HasMore = r.catalog.page(query)
+		list.Warning = cmp.Or(list.Warning, r.catalog.unknownPlatform(query.Platform))
 		if err := r.refreshPreviews(page); problem.Is(err, guestdb.CodeCorrupt) {
 			list.Warning = problem.From(err) // one chat's damaged row need not hide the list
 		} else if err != nil {
@@ -208,6 +209,20 @@ func (c *catalog) page(query ListQuery) (page []*conversation, more bool) {
 		}
 	}
 	return page, false
+}
+
+// unknownPlatform warns of a filter that no chat can pass, since a typo would look like a quiet day.
+func (c *catalog) unknownPlatform(platform string) *problem.Error {
+	if platform == "" || slices.ContainsFunc(c.recent, func(conv *conversation) bool { return conv.matches(platform, time.Time{}) }) {
+		return nil
+	}
+	platforms := map[string]bool{}
+	for _, conv := range c.recent {
+		platforms[conv.route.chat.Platform] = true
+	}
+	warning := problem.New(problem.NotFound, "No chat is on the platform %.60q", platform).WithHint("Choose one of the candidates, or leave platform out.")
+	warning.Candidates = slices.Sorted(maps.Keys(platforms))
+	return warning
 }
 
 func (c *conversation) matches(platform string, activeSince time.Time) bool {

@@ -125,3 +125,30 @@ func TestHeavyRowsReadLikeAnyOther(t *testing.T) {
 		Equal(t, "gone", err != nil, true)
 	}
 }
+
+func TestCacheCountsOnlyWhatItHolds(t *testing.T) {
+	cache, random := newTimelineCache[int, *timeline](500), rand.New(rand.NewPCG(1, 1))
+	for range 1000 {
+		if key := random.IntN(9); random.IntN(3) == 0 {
+			cache.take(key)
+		} else {
+			cache.put(key, &timeline{marks: random.IntN(200)})
+		}
+		held := 0
+		for _, entry := range cache.entries.Values() {
+			held += entry.rows
+		}
+		Equal(t, "rows", cache.rows, held)
+	}
+}
+
+func TestPageStaysFullWhenARowIsHidden(t *testing.T) {
+	p := newPlay(t, Current)
+	p.chat.Turn("first", "second")
+	for _, want := range []string{"second", "first"} {
+		page, err := p.store.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1, TextLimit: 9})
+		Must(t, err)
+		Equal(t, "page", textsOf(page.Messages), []string{want})
+		p.home.Exec("UPDATE messages SET display_kind = 'hidden' WHERE content = ?", want)
+	}
+}

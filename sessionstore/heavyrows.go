@@ -25,6 +25,7 @@ func viaIndex(expression string) string {
 }
 
 // fillHeavy completes a row of which only the id, session, role and size are known.
+// Only active is checked again: Hermes hides no row later but its own notes, which hold no image.
 func (r *reader) fillHeavy(heavy *row) error {
 	if kept, ok := r.heavyRows.Get(heavy.id); ok && kept.bytes == heavy.bytes {
 		var active bool

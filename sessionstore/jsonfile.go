@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,6 +18,8 @@ import (
 // file is broken, as when half written, the last good value stays.
 type jsonFile[T any] struct {
 	path string
+	// faultOf, if set, finds a mistake that does not spoil the rest of the file.
+	faultOf func(gjson.Result) (offset int, err error)
 	// needed makes a file that goes missing count as broken.
 	needed bool
 
@@ -40,6 +43,9 @@ func (f *jsonFile[T]) sync(parse func(gjson.Result) T) bool {
 	f.stamp, f.current = stamp, stamp.Reliable(now)
 
 	text, err := hermeshome.ReadText(f.path)
+	if blank := err == nil && f.faultOf != nil && strings.TrimSpace(text) == ""; blank { // only a person leaves it so
+		text = "{}"
+	}
 	if errors.Is(err, fs.ErrNotExist) && (!f.needed || !f.loaded) {
 		var none T
 		f.value, f.loaded, f.err = none, false, nil
@@ -53,6 +59,11 @@ func (f *jsonFile[T]) sync(parse func(gjson.Result) T) bool {
 		return false
 	}
 	f.value, f.loaded = parse(gjson.Parse(text)), true
+	if f.faultOf != nil {
+		if offset, err := f.faultOf(gjson.Parse(text)); err != nil {
+			f.err = fmt.Errorf("%s, line %d: %w", f.path, hermeshome.LineAt(text, offset), err)
+		}
+	}
 	return true
 }
 

@@ -46,20 +46,14 @@ type Page struct {
 // across resets, branches and compaction.
 func (s *Store) Messages(ctx context.Context, key string, query PageQuery) (page Page, err error) {
 	err = s.readConversation(ctx, key, func(r *reader, conv *conversation) error {
-		r.excerpted = map[int64]row{}
-		before, after, err := r.idsAround(conv, query)
+		whole, err := r.fillPage(&page, conv, query)
+		if err == nil && !whole { // a row was hidden since it was judged
+			r.histories.clear()
+			_, err = r.fillPage(&page, conv, query)
+		}
 		if err != nil {
 			return err
 		}
-		// Each side gets half, and what the other cannot use.
-		keepAfter := min(len(after), max(query.Limit/2, query.Limit-len(before)))
-		keepBefore := min(len(before), query.Limit-keepAfter)
-		page.Older, page.Newer = keepBefore < len(before), keepAfter < len(after)
-		page.Messages, err = r.messages(conv, slices.Concat(before[:keepBefore], after[:keepAfter]), query.TextLimit)
-		if err != nil {
-			return err
-		}
-
 		page.SessionID = conv.route.sessionID
 		if conv.current == nil || conv.current.owner != conv {
 			return nil
@@ -69,6 +63,21 @@ func (s *Store) Messages(ctx context.Context, key string, query PageQuery) (page
 		return err
 	})
 	return page, err
+}
+
+// fillPage reports whether every row that was judged a message still is one.
+func (r *reader) fillPage(page *Page, conv *conversation, query PageQuery) (whole bool, err error) {
+	r.excerpted = map[int64]row{}
+	before, after, err := r.idsAround(conv, query)
+	if err != nil {
+		return false, err
+	}
+	// Each side gets half, and what the other cannot use.
+	keepAfter := min(len(after), max(query.Limit/2, query.Limit-len(before)))
+	keepBefore := min(len(before), query.Limit-keepAfter)
+	page.Older, page.Newer = keepBefore < len(before), keepAfter < len(after)
+	page.Messages, err = r.messages(conv, slices.Concat(before[:keepBefore], after[:keepAfter]), query.TextLimit)
+	return len(page.Messages) == keepBefore+keepAfter, err
 }
 
 // idsAround returns the candidates on each side, nearest first, with one to

@@ -103,6 +103,8 @@ type routeTable struct {
 	// byHash spares parsing the entries that did not change.
 	byHash map[uint64]*route
 	tally  routeTally
+	// shares holds each key's part of the checksum.
+	shares map[string]int64
 }
 
 // routeTally changes with any write by Hermes, which dates each entry that it saves.
@@ -128,6 +130,7 @@ func (t *routeTable) sync(r *reader, thorough bool) (saved map[string]*route, re
 		}
 	}
 	byHash := make(map[uint64]*route, len(t.byKey))
+	t.shares, t.tally = make(map[string]int64, len(t.byKey)), routeTally{}
 	byKey, tally, err := t.load(r, byHash, "")
 	if err == nil && int64(len(byKey)) < tally.count {
 		// A home that was moved or mounted has entries under other paths. Ours wins, else the newest.
@@ -140,7 +143,7 @@ func (t *routeTable) sync(r *reader, thorough bool) (saved map[string]*route, re
 	if err != nil {
 		return nil, false, err
 	}
-	*t = routeTable{byKey, byHash, tally}
+	*t = routeTable{byKey, byHash, tally, t.shares}
 	return nil, true, nil
 }
 
@@ -160,14 +163,19 @@ func (t *routeTable) loadSaved(r *reader) (saved map[string]*route, enough bool,
 	if saved, _, err = t.load(r, t.byHash, "WHERE rowid IN "+jsonList, later); err != nil {
 		return nil, false, err
 	}
-	if maps.Copy(t.byKey, saved); now.count != int64(len(t.byKey)) {
+	// After the clock is set back, an entry can be saved with an earlier date.
+	var explained int64
+	for _, share := range t.shares {
+		explained += share
+	}
+	if maps.Copy(t.byKey, saved); now.count != int64(len(t.byKey)) || now.checksum != explained {
 		return nil, false, nil
 	}
 	t.tally = now
 	return saved, true, nil
 }
 
-// load reads entries, of which the last for a key wins, and notes them in byHash.
+// load reads entries, of which the last for a key wins, and notes them in byHash and shares.
 func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string, args ...any) (byKey map[string]*route, tally routeTally, err error) {
 	const batchSize = 128
 	type keyedRoute struct {
@@ -191,6 +199,7 @@ func (t *routeTable) load(r *reader, byHash map[uint64]*route, selection string,
 	err = r.each(query, args, func(rows *sqlx.Rows) error {
 		err := rows.Scan(&key, &entry, &share.latest, &share.checksum)
 		tally = routeTally{tally.count + 1, tally.checksum + share.checksum, max(tally.latest, share.latest)}
+		t.shares[key] = share.checksum
 		hash := maphash.String(hashSeed, entry)
 		found := cmp.Or(t.byHash[hash], byHash[hash])
 		if found == nil {

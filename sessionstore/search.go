@@ -50,6 +50,8 @@ type Found struct {
 	NextBefore int64
 	// Stopped says that a bound, not the limit, ended the search.
 	Stopped bool
+	// Warning says why nothing can match.
+	Warning *problem.Error
 }
 
 type search struct {
@@ -64,6 +66,7 @@ type search struct {
 	lowest, highest   int64
 	batches, examined int
 	found             []Message
+	warning           *problem.Error
 }
 
 // Search finds messages in the whole history of the conversations in scope.
@@ -85,7 +88,7 @@ func (q *search) plan(r *reader) (err error) {
 	if err := q.pickSessions(r); err != nil {
 		return err
 	}
-	q.lowest, q.highest = 1, r.state.head
+	q.lowest, q.highest, q.warning = 1, r.state.head, r.catalog.unknownPlatform(q.Platform)
 	if len(q.sessions) == 0 {
 		q.highest = 0
 	} else if !q.Since.IsZero() || !q.Until.IsZero() {
@@ -187,7 +190,7 @@ func (q *search) run(ctx context.Context, s *Store) (Found, error) {
 	if len(q.found) > q.Limit {
 		return Found{Messages: q.found[:q.Limit], NextBefore: q.found[q.Limit-1].ID}, nil
 	}
-	return Found{Messages: q.found}, nil
+	return Found{Messages: q.found, Warning: q.warning}, nil
 }
 
 func (q *search) examineBatch(r *reader) error {

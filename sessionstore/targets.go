@@ -63,6 +63,9 @@ func (s *Store) ResolveChat(ctx context.Context, chat chatscope.Chat) (Destinati
 // UnknownTarget is the error for a target that has no valid form.
 func (s *Store) UnknownTarget(ctx context.Context, target string) error {
 	known, _, _ := s.Channels(ctx) // they are only suggestions
+	if named := slices.DeleteFunc(slices.Clone(known), func(c Channel) bool { return normalName(c.Name) != normalName(target) }); len(named) > 0 {
+		known = named
+	}
 	return targetProblem(CodeUnknownTarget, "Unknown target", target, known)
 }
 

@@ -43,6 +43,7 @@ func (c *timelineCache[K, T]) take(key K) (T, bool) {
 }
 
 func (c *timelineCache[K, T]) put(key K, value T) {
+	c.entries.Remove(key) // Add would replace it without giving back its rows
 	c.entries.Add(key, cached[T]{value, value.size()})
 	for c.rows += value.size(); c.rows > c.limit && c.entries.Len() > 1; {
 		c.entries.RemoveOldest()

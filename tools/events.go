@@ -46,6 +46,7 @@ type eventSelection struct {
 	AfterCursor int64    `arg:"after_cursor" default:"0" clamp:"0," doc:"next_cursor from the previous call; 0 means since this server started"`
 	SessionKey  string   `arg:"session_key" doc:"Only this chat's events"`
 	Types       []string `arg:"types" doc:"Only these event types"`
+	Role        string   `arg:"role" enum:"user,assistant" doc:"Only people's messages, or only Hermes's"`
 	Board       string   `arg:"board" doc:"Only this board's events"`
 	TaskID      string   `arg:"task_id" doc:"Only this task's events"`
 	FromNow     bool     `arg:"from_now" doc:"Ignore after_cursor and skip everything that has already happened"`
@@ -75,7 +76,8 @@ func (h eventHandlers) query(ctx context.Context, in eventSelection) (query even
 	visible := h.Visible(ctx)
 	query.Match = func(event events.Event) bool {
 		change, _ := event.Detail.(boardstore.Change)
-		return (in.SessionKey == "" || event.SessionKey == in.SessionKey) &&
+		message, isMessage := event.Detail.(*events.MessageDetail)
+		return (in.Role == "" || isMessage && message.Role == in.Role) && (in.SessionKey == "" || event.SessionKey == in.SessionKey) &&
 			(board == "" || change.Board == board) && (taskID == "" || change.TaskID == taskID) && visible(event)
 	}
 	if unreadable = cmp.Or(h.Sync(ctx, query.Types...), h.approvalsUnseen(ctx, in, query), h.boardMissing(ctx, in, query)); in.FromNow {

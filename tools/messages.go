@@ -206,7 +206,7 @@ type searchArguments struct {
 	onPlatform
 	Sender string       `arg:"sender" doc:"Only from people whose name contains this"`
 	Role   string       `arg:"role" enum:"user,assistant" doc:"Only people's messages, or only Hermes's"`
-	Since  moment       `arg:"since" doc:"From then on: today, an ISO date or time, or a span such as 2h or 7d"`
+	Since  moment       `arg:"since" doc:"From then on: today, an ISO month, date or time, or a span such as 2h or 7d"`
 	Until  moment       `arg:"until" doc:"Before then; a date alone means its first moment"`
 	Limit  int          `arg:"limit" default:"20" clamp:"1,200" doc:"Most messages to return"`
 	Before messageBound `arg:"before" doc:"next_before from the previous page"`
@@ -217,8 +217,9 @@ type searchPage struct {
 	HasMore    bool   `json:"has_more"`
 	NextBefore string `json:"next_before,omitempty"`
 	// Stopped explains a search that ended at one of its bounds.
-	Stopped  string       `json:"stopped,omitempty"`
-	Messages []messageRow `json:"messages"`
+	Stopped  string         `json:"stopped,omitempty"`
+	Warning  *problem.Error `json:"warning,omitempty"`
+	Messages []messageRow   `json:"messages"`
 }
 
 func (p *searchPage) shrink(ratio float64) bool {
@@ -245,7 +246,7 @@ func (h messageHandlers) search(ctx context.Context, in searchArguments) (*searc
 	if err != nil {
 		return nil, err
 	}
-	page := &searchPage{Count: len(found.Messages), Messages: make([]messageRow, len(found.Messages))}
+	page := &searchPage{Count: len(found.Messages), Warning: found.Warning, Messages: make([]messageRow, len(found.Messages))}
 	for i := range found.Messages {
 		page.Messages[i] = rowOf(&found.Messages[i])
 		page.Messages[i].SessionKey = found.Messages[i].SessionKey

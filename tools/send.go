@@ -29,7 +29,7 @@ func sendTools(backends Backends) []Tool {
 	return []Tool{define(Tool{
 		Name: "messages_send", Title: "Send a message", Toolsets: []Toolset{Messaging}, Effect: Effect{Writes: true, OpenWorld: true},
 		Description: "Send a message to a chat as the Hermes bot. People see it at once; the agent does not act on it. " +
-			"Pass the result's cursor to events_wait to wait for a reply.",
+			"To wait for a reply, give events_wait the result's cursor and session_key, and role user.",
 	}, sendHandlers{backends}.send)}
 }
 
@@ -121,6 +121,12 @@ func (h sendHandlers) destination(ctx context.Context, target string) (to sessio
 	case h.Store.Scoped():
 		return to, "", problem.New(sessionstore.CodeUnknownTarget, "Cannot tell whether a home channel of %q is in view; nothing was sent", platform).
 			WithHint("Name the chat, with a target from channels_list.")
+	}
+	// A name without its platform would cost seconds, only for Hermes to refuse it.
+	channels, _, _ := h.Store.Channels(ctx) // without them Hermes decides
+	if slices.ContainsFunc(channels, func(c sessionstore.Channel) bool { return strings.EqualFold(c.Name, platform) }) &&
+		!slices.ContainsFunc(channels, func(c sessionstore.Channel) bool { return c.Chat.Platform == platform }) {
+		return to, "", h.Store.UnknownTarget(ctx, target)
 	}
 	to.Chat = chatscope.Chat{Platform: platform}
 	return to, "", nil

@@ -7,11 +7,15 @@ import (
 	"strings"
 
 	"github.com/hermes-mcp/hermes-mcp/gatewayclient/companion"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
 // gatewayChecks are never Failed: reading needs no gateway.
 func gatewayChecks(ctx context.Context, b Backends) []Check {
+	if b.CLI.Disabled {
+		return []Check{checkOf("gateway", Limited, hermeshome.InDemo())}
+	}
 	hello, err := b.Gateway.Hello(ctx)
 	gateway := Check{Name: "gateway", Status: OK, Detail: "running"}
 	if err != nil && !b.Gateway.Running() {

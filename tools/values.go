@@ -68,7 +68,7 @@ func (m *moment) UnmarshalText(raw []byte) error {
 	}
 	span, ok := parseSpan(text)
 	if !ok {
-		return errors.New("today, yesterday, an ISO date or time (2027-03-01, 2027-03-01T09:30), Unix seconds, or a span back from now (90m, 2h, 7d, 4w)")
+		return errors.New("today, yesterday, an ISO month, date or time (2027-03, 2027-03-01, 2027-03-01T09:30), Unix seconds, or a span back from now (90m, 2h, 7d, 4w)")
 	}
 	m.time = time.Now().Add(-span)
 	return nil

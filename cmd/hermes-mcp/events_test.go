@@ -203,3 +203,13 @@ func TestEventFilters(t *testing.T) {
 	unreachable := s.ok("events_wait", args{"after_cursor": s.cursor + 1<<40, "timeout_ms": 300_000})
 	Equal(t, "a cursor from elsewhere", unreachable.Get("gap.types.#(==message)").Str, "message")
 }
+
+func TestWaitingForAReplySkipsOurOwnMessage(t *testing.T) {
+	t.Parallel()
+	home, chat := chatWithPast(t, Current)
+	s := serve(t, home.Dir)
+	chat.Say("assistant", "as mirrored")
+	NewBoard(t, home.Dir, "default").Add("no message", nil)
+	chat.Say("user", "the reply")
+	Equal(t, "event", s.ok("events_wait", args{"role": "user"}).Get("event.content").Str, "the reply")
+}

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/opencode"
 	"github.com/hermes-mcp/hermes-mcp/tools"
@@ -21,6 +23,8 @@ import (
 type settings struct {
 	// root is the command whose flags, with its subcommands', name the variables.
 	root *cobra.Command
+	// envText is that of --env-file.
+	envText string
 
 	home, profile, hermesBin, envFile string
 	approvalRules                     tools.ApprovalRules
@@ -56,12 +60,13 @@ func (s *settings) register(flags *pflag.FlagSet) {
 func (s *settings) loadEnvironment(cmd *cobra.Command) error {
 	s.envFile = hermeshome.ExpandUser(cmp.Or(s.envFile, os.Getenv("HERMES_MCP_ENV_FILE")))
 	file, err := s.readEnvFile()
+	fromFile := map[string]bool{}
 	for name, value := range file {
-		if os.Getenv(name) == "" {
+		if fromFile[name] = os.Getenv(name) == ""; fromFile[name] {
 			err = errors.Join(err, os.Setenv(name, value))
 		}
 	}
-	return cmp.Or(err, applyEnvironment(cmd.Flags()))
+	return cmp.Or(err, s.applyEnvironment(cmd.Flags(), fromFile))
 }
 
 // flagless are our variables that no flag stands for. The last two are the OpenCode peer's, and do nothing.
@@ -83,6 +88,7 @@ func (s *settings) readEnvFile() (map[string]string, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--env-file: %w", err)
 	}
+	s.envText = text
 	typed, err := hermeshome.ParseEnv(s.envFile, text)
 	variables := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(typed)) {
@@ -93,35 +99,60 @@ func (s *settings) readEnvFile() (map[string]string, error) {
 		// A misspelt restriction must not leave the server open.
 		ours := slices.ContainsFunc([]string{"HERMES_MCP_", "HERMES_BRIDGE_", "BOARD_MCP_"}, func(prefix string) bool { return strings.HasPrefix(known, prefix) })
 		if ours && !isSetting(s.root, known) {
-			return nil, fmt.Errorf("%s, line %d: %s is no setting. `hermes-mcp --help` lists the flags, each of which is also HERMES_MCP_<FLAG>",
-				s.envFile, hermeshome.LineOf(text, name), name)
+			return nil, fmt.Errorf("%s is no setting. `hermes-mcp --help` lists the flags, each of which is also HERMES_MCP_<FLAG>",
+				s.placeOf(name))
 		}
 		variables[known] = typed[name]
 	}
 	return variables, err
 }
 
+// placeOf names a variable with its last line in --env-file.
+func (s *settings) placeOf(name string) string {
+	var offset int
+	for _, at := range regexp.MustCompile(`(?im)^[ \t]*(?:export[ \t]+)?`+regexp.QuoteMeta(name)+`[ \t]*=`).FindAllStringIndex(s.envText, -1) {
+		offset = at[0]
+	}
+	return fmt.Sprintf("%s, line %d: %s", s.envFile, hermeshome.LineAt(s.envText, offset), name)
+}
+
 // applyEnvironment gives each flag that was not passed the value of its variable.
-func applyEnvironment(flags *pflag.FlagSet) (err error) {
+func (s *settings) applyEnvironment(flags *pflag.FlagSet, fromFile map[string]bool) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "HERMES_MCP_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 		value := strings.TrimSpace(os.Getenv(name))
 		if flag.Changed || value == "" || flag.Name == "env-file" || flag.Name == "help" || flag.Name == "version" {
 			return
 		}
-		values := []string{value}
-		if flag.Value.Type() == "stringArray" {
-			values = strings.Split(value, string(os.PathListSeparator))
-		}
-		for _, value := range values {
-			if setErr := flags.Set(flag.Name, value); setErr != nil {
-				hint := ""
-				if flag.Value.Type() == "bool" {
-					hint = ". Use 1 or 0"
-				}
-				err = errors.Join(err, fmt.Errorf("%s: %w%s", name, setErr, hint))
+		if fault := s.setFlag(flags, flag, value); fault != nil {
+			if fromFile[name] {
+				name = s.placeOf(name)
 			}
+			err = errors.Join(err, fmt.Errorf("%s: %w", name, fault))
 		}
 	})
+	return err
+}
+
+// setFlag also checks the value, while it is known where that came from.
+func (s *settings) setFlag(flags *pflag.FlagSet, flag *pflag.Flag, value string) (err error) {
+	values := []string{value}
+	if flag.Value.Type() == "stringArray" {
+		values = strings.Split(value, string(os.PathListSeparator))
+	}
+	for _, value := range values {
+		err = cmp.Or(err, flags.Set(flag.Name, value))
+	}
+	switch {
+	case err != nil && flag.Value.Type() == "bool":
+		err = fmt.Errorf("%.40q is not true or false. Use 1 or 0", value)
+	case err != nil:
+	case flag.Name == "toolsets":
+		_, err = tools.ParseToolsets(s.toolsets)
+	case flag.Name == "allow-chat":
+		_, err = chatscope.New(s.allowChats, nil)
+	case flag.Name == "deny-chat":
+		_, err = chatscope.New(nil, s.denyChats)
+	}
 	return err
 }

@@ -82,7 +82,7 @@ func (a *app) describeEvent(ctx context.Context, s screen, event gjson.Result) s
 	case "":
 		where, what = "gap", s.paint(yellow, field("gap.reason"))
 	case "message":
-		when, what = time.Unix(int64(event.Get("timestamp").Float()), 0), printable(field("content"))
+		when, what = time.Unix(int64(event.Get("timestamp").Float()), 0), printable(strings.TrimPrefix(field("content"), "["+field("sender")+"] "))
 		if event.Get("truncated").Bool() {
 			what += "…"
 		}

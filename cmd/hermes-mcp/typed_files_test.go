@@ -19,22 +19,22 @@ func TestFilesThatPeopleType(t *testing.T) {
 		typos map[string]int
 	}{{
 		"my.env", "# mine\nHERMES_MCP_TOOLSETS=board\nhermes_mcp_read_only=1\n", "call --env-file ~/my.env hb_add_comment", "runs with --read-only",
-		map[string]int{"read_only>readonly": 3, "MCP_TOOLSETS>BRIDGE_URL": 2, "=board>='board": 2, "=1> 1": 3},
+		map[string]int{"read_only>readonly": 3, "MCP_TOOLSETS>BRIDGE_URL": 2, "=board>='board": 2, "=1> 1": 3, "=1>=ture": 3, "=board>=bord": 2, "TOOLSETS>DENY_CHAT": 2},
 	}, {
 		"policy.yaml", "# for each message\nprofiles:\n  a:\n    toolsets: [Messaging]\n    read_only: true\n  b: {}\n", "start", "profiles=2",
-		map[string]int{"[Messaging]>[message]": 4, "read_only>readonly": 5, " true>": 5, "  b:>  A:": 3, "  b:>  a:": 6},
+		map[string]int{"[Messaging]>[message]": 4, "read_only>readonly": 5, " true>": 5, "  b:>  A:": 6, "  a:\n    toolsets: [Messaging]>  a:\n    tools: [hb]\n    toolsets: [hb]": 5, "  b:>  a:": 6},
 	}, {
 		".config/hermes-mcp-bridge/config.toml", "API_KEY = 'k'\napi_url = 'http://hermes.invalid'\n", "call hermes_ask prompt=x", "to hermes.invalid unencrypted",
-		map[string]int{"api_url>api_ulr": 2, "'k'>k": 1},
+		map[string]int{"api_url>api_ulr": 2, "'k'>k": 1, "'k'>1": 1, "http:>htp:": 2},
 	}, {
 		".config/hermes-mcp/targets.json", target, "call --toolsets opencode list_targets", `"role":"mixed-node"`,
 		map[string]int{"git_ready>git_redy": 3, "true>\"yes\"": 3, "mixed->mix-": 3, `"~">"app"`: 2, `"~",>"~"`: 3},
 	}, {
-		"projects/shop/factory-project.yaml", "owner: someone\nrepo_url: r\nBoard: sales\n", "call hb_import_spec project=shop spec_ref=openspec:x base_commit=abcdef1", `Board \"sales\"`,
-		map[string]int{"Board>bord": 3, "Board>baord": 3, "repo_url>repo-url": 2, ": r\n>: [r]\n": 2},
+		"projects/shop/factory-project.yaml", "owner: someone\nrepo_url: r\nBoard: sales\nrepo_urls: []\n", "call hb_import_spec project=shop spec_ref=openspec:x base_commit=abcdef1", `Board \"sales\"`,
+		map[string]int{"Board>bord": 3, "Board>baord": 3, "repo_url>repo-url": 2, "sales>my board": 3, "owner>repo_alias": 1, ": r\n>: [r]\n": 2},
 	}, {
 		".hermes/channel_aliases.json", "{\"Telegram\":\n{\"7\": \"Lab\"}}", "call channels_list", `"target":"telegram:7"`,
-		map[string]int{`"Lab">Lab`: 2},
+		map[string]int{`"Lab">Lab`: 2, `"Lab">7`: 2, `{"7": "Lab"}>["7"]`: 1},
 	}} {
 		home := filepath.Join(t.TempDir(), ".hermes")
 		WriteFile(t, filepath.Join(home, "channel_directory.json"), "{}")
@@ -50,7 +50,9 @@ func TestFilesThatPeopleType(t *testing.T) {
 		}
 		for typo, line := range c.typos {
 			old, mistyped, _ := strings.Cut(typo, ">")
-			Contains(t, saidOf(strings.Replace(c.text, old, mistyped, 1)), filepath.Base(c.file), fmt.Sprint("line ", line))
+			said := saidOf(strings.Replace(c.text, old, mistyped, 1))
+			Contains(t, said, filepath.Base(c.file), fmt.Sprint("line ", line))
+			Lacks(t, said, "access.", "gatewayclient.", "strconv.")
 		}
 	}
 }

@@ -1,11 +1,11 @@
 package access
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -33,31 +33,53 @@ func LoadPolicy(path string, toolsets []string) (Policy, error) {
 		Profiles map[string]Grant `yaml:"profiles"`
 	}
 	err = yaml.Load([]byte(text), &file, yaml.WithKnownFields(), yaml.WithUniqueKeys())
-	if blank := regexp.MustCompile(`(?m)^[^#\n]*\bread_only:[ \t]*([,}#]|\r?$)`).FindStringIndex(text); blank != nil {
-		err = fmt.Errorf("line %d: read_only has no value", hermeshome.LineAt(text, blank[0]))
+	if err == nil {
+		err = checkProfiles(text, toolsets)
 	}
 	policy := Policy{}
-	for _, name := range slices.Sorted(maps.Keys(file.Profiles)) {
-		grant := file.Profiles[name]
+	for name, grant := range file.Profiles {
 		grant.Tools, grant.Toolsets = normalised(grant.Tools), normalised(grant.Toolsets)
-		for _, glob := range grant.Toolsets {
-			if !slices.ContainsFunc(toolsets, func(set string) bool { return matchesAny([]string{glob}, set) }) {
-				err = fmt.Errorf("line %d: profile %s names the unknown toolset %q", hermeshome.LineOf(text, glob), name, glob)
-			}
-		}
-		if _, repeated := policy[normal(name)]; repeated {
-			err = fmt.Errorf("line %d: profile %s is defined twice", hermeshome.LineOf(text, name+":"), name)
-		}
 		policy[normal(name)] = grant
 	}
 	if err == nil && len(policy) == 0 {
 		err = errors.New("it has no profiles")
 	}
 	if err != nil {
-		return nil, problem.New(hermeshome.CodeBadFile, "%s: %v", path, err).
+		return nil, problem.New(hermeshome.CodeBadFile, "%s: %s", path, strings.ReplaceAll(err.Error(), "type access.Grant", "a profile")).
 			WithHint(`Write profiles: {NAME: {tools: ["GLOB"], toolsets: [NAME], read_only: false}}. The toolsets are %s.`, strings.Join(toolsets, ", "))
 	}
 	return policy, nil
+}
+
+// checkProfiles finds the mistakes that decode without an error.
+func checkProfiles(text string, toolsets []string) error {
+	var file struct {
+		Profiles map[string]struct {
+			Toolsets []yaml.Node
+			ReadOnly yaml.Node `yaml:"read_only"`
+		}
+	}
+	var names struct{ Profiles yaml.Node }
+	if err := cmp.Or(yaml.Load([]byte(text), &file), yaml.Load([]byte(text), &names)); err != nil {
+		return err
+	}
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(names.Profiles.Content, 2) {
+		name, grant := pair[0], file.Profiles[pair[0].Value]
+		if seen[normal(name.Value)] {
+			return fmt.Errorf("line %d: profile %s is defined twice", name.Line, name.Value)
+		}
+		if seen[normal(name.Value)] = true; grant.ReadOnly.Line > 0 && grant.ReadOnly.ShortTag() == "!!null" {
+			return fmt.Errorf("line %d: read_only has no value", grant.ReadOnly.Line)
+		}
+		for _, node := range grant.Toolsets {
+			glob := normal(cmp.Or(node.Alias, &node).Value)
+			if !slices.ContainsFunc(toolsets, func(set string) bool { return matchesAny([]string{glob}, set) }) {
+				return fmt.Errorf("line %d: profile %s names the unknown toolset %q", node.Line, name.Value, glob)
+			}
+		}
+	}
+	return nil
 }
 
 func normal(name string) string { return strings.ToLower(strings.TrimSpace(name)) }

@@ -14,6 +14,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/boardstore"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
@@ -62,23 +63,34 @@ func (p *project) decode(text string) error {
 	if err := yaml.Unmarshal([]byte(text), &document); err != nil || len(document.Content) == 0 {
 		return err
 	}
-	root, ours := document.Content[0], []string{"repo_url", "board", "repo_aliases", "default_branch"}
-	for i := 0; root.Kind == yaml.MappingNode && i < len(root.Content); i += 2 {
-		key := root.Content[i]
-		key.Value = strings.ToLower(key.Value)
-		for _, name := range ours {
-			if isTypoOf(key.Value, name) {
+	root, keys := document.Content[0], map[string]*yaml.Node{}
+	if root.Kind != yaml.MappingNode {
+		return root.Decode(p)
+	}
+	for pair := range slices.Chunk(root.Content, 2) {
+		pair[0].Value = strings.ToLower(pair[0].Value)
+		keys[pair[0].Value] = pair[0]
+	}
+	for _, name := range []string{"repo_url", "board", "repo_aliases", "default_branch"} {
+		for _, key := range keys {
+			if keys[name] == nil && isTypoOf(key.Value, name) {
 				return fmt.Errorf("line %d: %s should be %s", key.Line, key.Value, name)
 			}
 		}
 	}
-	return root.Decode(p)
+	if err := root.Decode(p); err != nil || keys["board"] == nil || strings.TrimSpace(p.Board) == "" {
+		return err
+	}
+	if _, err := boardstore.ParseSlug(p.Board); err != nil {
+		return fmt.Errorf("line %d: %s", keys["board"].Line, problem.From(err).Message)
+	}
+	return nil
 }
 
-// isTypoOf reports whether word is name with one letter wrong, or with its letters out of order.
+// isTypoOf reports whether word is name with a letter in five wrong, or with its letters out of order.
 func isTypoOf(word, name string) bool {
 	letters := func(text string) []rune { return slices.Sorted(slices.Values([]rune(text))) }
-	return word != name && (levenshtein.ComputeDistance(word, name) == 1 || slices.Equal(letters(word), letters(name)))
+	return levenshtein.ComputeDistance(word, name) <= len(name)/5 || slices.Equal(letters(word), letters(name))
 }
 
 func (p Projects) byRepo(repo string) (project, error) {

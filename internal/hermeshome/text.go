@@ -6,7 +6,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"regexp"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -43,10 +42,4 @@ func ReadOptional(path string) (string, error) {
 		return "", nil
 	}
 	return text, err
-}
-
-// LineOf returns the first line that has word outside a # comment, and not as a YAML key, or 1.
-func LineOf(text, word string) int {
-	at := regexp.MustCompile(`(?im)^(?:[^#\n]*[^\w#\n])?` + regexp.QuoteMeta(word) + `(?:[^\w:]|$)`).FindStringIndex(text)
-	return LineAt(text, append(at, 0)[0])
 }
