@@ -52,11 +52,7 @@ func (c *contender) listen(home string) (*realhermes.Process, httpClient, error)
 
 // benchHTTP times the same calls over HTTP and on stdio, and then many waiters.
 func benchHTTP(ours *contender, name string) error {
-	master, err := prepare(*cache, name, nil)
-	if err != nil {
-		return err
-	}
-	home, remove, err := scratchCopy(master)
+	home, remove, err := copyOf(name)
 	if err != nil {
 		return err
 	}

@@ -111,7 +111,7 @@ func benchStores(ours, peer *contender, suite func(*trial)) error {
 			return err
 		}
 		mine, theirs := timeStore(ours, master, shapes[name], suite), newSamples()
-		if peer != nil {
+		if peer != nil && !shapes[name].old { // it would time the store that it has migrated
 			theirs = timeStore(peer, master, shapes[name], suite)
 		}
 		if err := errors.Join(mine.err, theirs.err); err != nil {

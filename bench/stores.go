@@ -160,6 +160,15 @@ func prepare(cache, name string, peer *contender) (string, error) {
 	return dir, client.Call("conversations_list", nil).Err()
 }
 
+// copyOf is scratchCopy of a store that no peer need have opened.
+func copyOf(name string) (dir string, remove func(), err error) {
+	master, err := prepare(*cache, name, nil)
+	if err != nil {
+		return "", nil, err
+	}
+	return scratchCopy(master)
+}
+
 // scratchCopy copies a home, and dates its files as if Hermes had been quiet for a while.
 func scratchCopy(master string) (dir string, remove func(), err error) {
 	parent, err := os.MkdirTemp("", "bench")

@@ -57,11 +57,7 @@ func (t *tour) time(tool string, arguments args) gjson.Result {
 
 // benchTools times every tool on stdio, over HTTP and with `call`, beside a real gateway and dashboard.
 func benchTools(ours *contender) error {
-	master, err := prepare(*cache, "usual", nil)
-	if err != nil {
-		return err
-	}
-	home, remove, err := scratchCopy(master)
+	home, remove, err := copyOf("usual")
 	if err != nil {
 		return err
 	}

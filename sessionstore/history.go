@@ -133,8 +133,9 @@ func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, erro
 			reach = reach.wider()
 		}
 	}
-	// Only a whole family shows that a message_uid is new.
-	for ; !r.schema.hasUID; reach = reach.wider() {
+	// Only a whole family shows that a message_uid is new. Without the index by id
+	// each excerpt sorts its session, which a search would do for every hit.
+	for ; !r.schema.hasUID && (use == forPages || r.schema.version >= firstIDIndexSchema); reach = reach.wider() {
 		h, err := r.readExcerpt(s, family, want.bound, reach)
 		if err != nil {
 			return nil, err

@@ -16,6 +16,9 @@ const (
 	firstAtomicRotationSchema = 23 // 0.19.1: a child session's copies come in one transaction
 )
 
+// firstIDIndexSchema is that of 0.20, which indexes a session's rows by id.
+const firstIDIndexSchema = 25
+
 const (
 	wordIndex    = "messages_fts"
 	trigramIndex = "messages_fts_trigram"

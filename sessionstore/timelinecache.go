@@ -9,7 +9,7 @@ import (
 // How many rows' marks are kept, at about 130 bytes each. The timeline in use
 // stays even if it is larger by itself.
 const (
-	historyCacheRows = 8000
+	historyCacheRows = 16_000
 	tailCacheRows    = 15_000
 	// familyOverhead counts a family's fixed cost, in rows.
 	familyOverhead = 10
