@@ -17,6 +17,8 @@ type history struct {
 	family int
 	// partial is true for an excerpt.
 	partial bool
+	// predecessors counts the excerpts that this one has replaced.
+	predecessors int
 	excerpt
 }
 
@@ -113,11 +115,15 @@ type stretch struct {
 	limit           int
 }
 
+// sortsPerRead is how many excerpts cost as much as the whole session on a store
+// without the index by id, where each has to sort the session's ids.
+const sortsPerRead = 8
+
 // judged returns a stretch of a session. It reads no more of a long one than it takes to be sure.
 func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, error) {
 	family := s.family()
 	key, familyKey := historyKey{s.id, use}, historyKey{s.root().id, wholeFamily}
-	reach := newReach(want)
+	reach, predecessors := newReach(want), 0
 	for _, kept := range []historyKey{key, familyKey} {
 		h, err := r.keptHistory(kept, s, family)
 		if err != nil {
@@ -129,18 +135,18 @@ func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, erro
 		if ids, sure := h.messageIDs(s, want); sure {
 			return ids, nil
 		}
-		if h.first <= want.bound && want.bound <= h.last { // someone is reading on
+		if predecessors = h.predecessors + 1; h.first <= want.bound && want.bound <= h.last { // someone is reading on
 			reach = reach.wider()
 		}
 	}
-	// Only a whole family shows that a message_uid is new. Without the index by id
-	// each excerpt sorts its session, which a search would do for every hit.
-	for ; !r.schema.hasUID && (use == forPages || r.schema.version >= firstIDIndexSchema); reach = reach.wider() {
+	// Only a whole family shows that a message_uid is new.
+	for ; !r.schema.hasUID && (predecessors < sortsPerRead || r.schema.version >= firstIDIndexSchema); reach = reach.wider() {
 		h, err := r.readExcerpt(s, family, want.bound, reach)
 		if err != nil {
 			return nil, err
 		}
 		if ids, sure := h.messageIDs(s, want); sure {
+			h.predecessors = predecessors
 			r.histories.put(key, h)
 			return ids, nil
 		}
@@ -152,6 +158,7 @@ func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, erro
 	if err := h.extend(r, family, h.admit); err != nil {
 		return nil, err
 	}
+	r.histories.take(key)
 	r.histories.put(familyKey, h)
 	ids, _ := h.messageIDs(s, want)
 	return ids, nil

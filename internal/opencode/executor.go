@@ -124,8 +124,12 @@ func (e *Executor) settled(change func(s *state, tx *sqlx.Tx, claims []claim) er
 	return cmp.Or(err, refusal)
 }
 
-// Recover ends the tasks that a dead server left.
+// Recover ends the processes that a dead server left. With no task under way it opens nothing.
 func (e *Executor) Recover() error {
+	running, _ := os.ReadDir(filepath.Join(e.StateDir, runningDir)) // absent before the first use
+	if !slices.ContainsFunc(running, func(file os.DirEntry) bool { return file.Name() != openLock }) {
+		return nil
+	}
 	return e.settled(func(*state, *sqlx.Tx, []claim) error { return nil })
 }
 

@@ -33,9 +33,11 @@ CREATE TABLE targets  (id TEXT PRIMARY KEY, last_error TEXT, updated_at TEXT NOT
 CREATE TABLE imports  (file TEXT PRIMARY KEY);`
 
 const (
-	stateFile = "opencode.db"
-	peerFile  = "tasks_state.json"
-	lockWait  = 10 * time.Second
+	stateFile  = "opencode.db"
+	peerFile   = "tasks_state.json"
+	runningDir = "running"
+	openLock   = "open.lock"
+	lockWait   = 10 * time.Second
 )
 
 type state struct {
@@ -50,11 +52,11 @@ type claim struct {
 
 func openState(dir string) (*state, error) {
 	path := filepath.Join(dir, stateFile)
-	if err := os.MkdirAll(filepath.Join(dir, "running"), 0o700); err != nil {
+	if err := os.MkdirAll(filepath.Join(dir, runningDir), 0o700); err != nil {
 		return nil, err
 	}
 	// SQLite does not wait for its lock when two processes turn one file to WAL.
-	opening := flock.New(filepath.Join(dir, "running", "open.lock"))
+	opening := flock.New(filepath.Join(dir, runningDir, openLock))
 	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
 	defer cancel()
 	if _, err := opening.TryLockContext(ctx, time.Millisecond); err != nil {
@@ -142,7 +144,7 @@ func saveOutcome(tx *sqlx.Tx, task Task) error {
 }
 
 // scratch returns the path of a file that exists while a task runs.
-func (s *state) scratch(id, suffix string) string { return filepath.Join(s.dir, "running", id+suffix) }
+func (s *state) scratch(id, suffix string) string { return filepath.Join(s.dir, runningDir, id+suffix) }
 
 func (s *state) release(id string, lock *flock.Flock) {
 	_ = lock.Close() // closing the file ends the lock regardless
