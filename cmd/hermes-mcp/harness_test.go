@@ -4,10 +4,10 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -33,7 +33,8 @@ var ada = sample.DM("telegram", "1001", "Ada")
 func TestMain(m *testing.M) {
 	realhermes.Isolate()
 	// With the whole program linked in, a change to any of it voids go test's cached result.
-	runtime.KeepAlive(main)
+	// The compiler would drop a plainer use of it.
+	fmt.Fprintf(io.Discard, "%p", any(main))
 	dir, err := os.MkdirTemp("", "hermes-mcp-test-")
 	if err != nil {
 		panic(err)
