@@ -146,7 +146,7 @@ func TestWaitingForATask(t *testing.T) {
 	home := ScratchHome(t)
 	board := NewBoard(t, home, "default")
 	id, s := board.Add("slow", nil), serve(t, home)
-	for assignee, note := range map[string]string{"": "no assignee", "defualt": "hb_assign_task: default", "default": "No gateway"} {
+	for assignee, note := range map[string]string{"": "no assignee", "ghost": "hb_assign_task: default", "default": "No gateway"} {
 		board.Exec("UPDATE tasks SET assignee = nullif(?, '')", assignee)
 		Contains(t, s.ok("hb_show_task", args{"task_id": id, "wait_seconds": 1}).Get("[status,note]").Raw, "ready", note)
 	}
