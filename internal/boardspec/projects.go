@@ -72,8 +72,8 @@ func (p *project) decode(text string) error {
 		keys[pair[0].Value] = pair[0]
 	}
 	for _, name := range []string{"repo_url", "board", "repo_aliases", "default_branch"} {
-		for _, key := range keys {
-			if keys[name] == nil && isTypoOf(key.Value, name) {
+		for pair := range slices.Chunk(root.Content, 2) {
+			if key := pair[0]; keys[name] == nil && isTypoOf(key.Value, name) {
 				return fmt.Errorf("line %d: %s should be %s", key.Line, key.Value, name)
 			}
 		}
