@@ -21,6 +21,8 @@ const (
 	margin = 2
 	// headRows covers the first rows of a session, which each compaction copies.
 	headRows = 6
+	// maxGrownExcerpt is the size at which an excerpt that follows a live chat is read anew.
+	maxGrownExcerpt = 1500
 	// maxExcerpted bounds the rows that one call holds on to.
 	maxExcerpted = 500
 )

@@ -152,3 +152,18 @@ func TestPageStaysFullWhenARowIsHidden(t *testing.T) {
 		p.home.Exec("UPDATE messages SET display_kind = 'hidden' WHERE content = ?", want)
 	}
 }
+
+func TestFollowingAChatKeepsOnlyItsEnd(t *testing.T) {
+	p := newPlay(t, Current)
+	for round := range 12 {
+		p.home.Transaction(func() {
+			for i := range 200 {
+				p.chat.Turn(fmt.Sprint("prompt ", round, i), fmt.Sprint("reply ", round, i))
+			}
+		})
+		page, err := p.store.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1, TextLimit: 99})
+		Must(t, err)
+		Equal(t, "page", textsOf(page.Messages), []string{fmt.Sprint("reply ", round, 199)})
+		Equal(t, "few rows are kept", p.store.histories.rows < maxGrownExcerpt+500, true)
+	}
+}

@@ -93,7 +93,7 @@ func (r *reader) keptHistory(key historyKey, s *session, family []*session) (*hi
 		}
 		same, err := r.unchanged(witnesses...)
 		switch {
-		case !same || err != nil:
+		case !same || err != nil, h.partial && h.marks > maxGrownExcerpt:
 			return nil, err
 		case !h.partial:
 			err = h.extend(r, family, h.admit)
