@@ -58,13 +58,14 @@ func (s Settings) load() (file bridgeFile, err error) {
 		err = problem.New(hermeshome.CodeBadFile, "%s, line %d: %s: %s", s.File, line, regexp.MustCompile(`struct field \S+ of type`).ReplaceAllString(decoding.Error(), "a"), strings.Join(decoding.Key(), ".")).
 			WithHint(`Its keys are api_url, api_key and model, in "quotes", and timeout_seconds.`)
 	}
-	if source := "HERMES_BRIDGE_API_URL"; err == nil && strings.TrimSpace(cmp.Or(s.URL, file.URL)) != "" {
-		if s.URL == "" {
-			source = fmt.Sprintf("%s, line %d: api_url", s.File, hermeshome.LineAt(text, max(0, strings.Index(text, file.URL))))
-		}
-		_, err = apiclient.ParseURL(source, cmp.Or(s.URL, file.URL))
+	source := "HERMES_BRIDGE_API_URL"
+	if s.URL == "" {
+		source = fmt.Sprintf("%s, line %d: api_url", s.File, hermeshome.LineAt(text, max(0, strings.Index(text, file.URL))))
 	}
 	file.URL, file.Key = strings.TrimSpace(cmp.Or(s.URL, file.URL)), strings.TrimSpace(cmp.Or(s.Key, file.Key))
+	if err == nil && file.URL != "" {
+		_, err = apiclient.ParseURL(source, file.URL)
+	}
 	if file.Model == rootModel {
 		file.Model = ""
 	}

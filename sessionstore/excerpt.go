@@ -82,7 +82,7 @@ func (h *history) extendExcerpt(r *reader, s *session, family []*session, ids st
 	}
 	earliest, latest := seconds(math.MaxFloat64), seconds(-math.MaxFloat64)
 	for _, m := range marks {
-		if m.twin == 0 || !m.copied {
+		if m.wantsTwin() {
 			earliest, latest = min(earliest, m.stamp), max(latest, m.stamp)
 		}
 	}
@@ -94,13 +94,16 @@ func (h *history) extendExcerpt(r *reader, s *session, family []*session, ids st
 	return err
 }
 
+// wantsTwin reports whether one more twin could change the verdict on a mark or its neighbours.
+func (m *mark) wantsTwin() bool { return m.twin == 0 || !m.copied }
+
 // openUnsettledRuns splits marks where no block can cross: at a pause between
 // two fresh rows. It opens each run that is cut short by the excerpt, or has a
 // row whose twin may lie outside, among the rows with those sorted stamps.
 func (e excerpt) openUnsettledRuns(marks []mark, outside []seconds) {
 	twinMayBeOutside := func(m *mark) bool {
 		_, found := slices.BinarySearch(outside, m.stamp)
-		return found && (m.twin == 0 || !m.copied)
+		return found && m.wantsTwin()
 	}
 	fresh := func(m *mark) bool { return m.twin == 0 && !m.summary && !twinMayBeOutside(m) }
 	start, unsettled := 0, e.first > 0
