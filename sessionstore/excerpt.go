@@ -1,8 +1,12 @@
 package sessionstore
 
 import (
+	"cmp"
+	"errors"
 	"math"
 	"slices"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 )
 
 // excerpt bounds the ids of a stretch of one session; 0 and math.MaxInt64
@@ -13,65 +17,109 @@ import (
 // verdicts of the whole family, except on the marks that it leaves open.
 type excerpt struct{ first, last int64 }
 
-// reach is how many rows an excerpt takes on each side of a bound.
-type reach struct{ older, newer int }
+// reach is what an excerpt takes around a bound: enough rows for a number of
+// messages on one side, and then a margin of rows on both.
+type reach struct {
+	towards          direction
+	messages, margin int
+}
 
 const (
-	// margin is room for the pauses that set a turn apart from any block.
-	margin = 2
+	// firstMargin is room for the pauses that set a turn apart from any block.
+	firstMargin = 3
 	// headRows covers the first rows of a session, which each compaction copies.
 	headRows = 6
 	// maxGrownExcerpt is the size at which an excerpt that follows a live chat is read anew.
 	maxGrownExcerpt = 1500
-	// maxExcerpted bounds the rows that one call holds on to.
+	// maxExcerptBytes bounds the rows of an excerpt, which are held until all are read.
+	maxExcerptBytes = 8 << 20
+	// maxExcerpted bounds the rows that one call holds on to afterwards.
 	maxExcerpted = 500
 )
 
-// newReach allows for a tool's call and result in every other turn.
-func newReach(want stretch) reach {
-	if want.towards == older {
-		return reach{2*want.limit + margin, margin}
-	}
-	return reach{margin, 2*want.limit + margin}
-}
+var errLongExcerpt = errors.New("the excerpt is too long to hold")
 
-func (r reach) wider() reach { return reach{3*r.older + 16, 3*r.newer + 16} }
+func (r reach) wider() reach { return reach{r.towards, r.messages, 4*r.margin + 16} }
+
+// walk reads a session's rows beyond bound, nearest first, and returns the id
+// at which it stopped: 0 if that is the session's end.
+func (r *reader) walk(s *session, bound int64, towards direction, messages, margin int) (rows []row, stop int64, err error) {
+	beyond, order := "session_id = ? AND id > ?", " ORDER BY id"
+	if towards == older {
+		beyond, order = "session_id = ? AND id < ?", " ORDER BY id DESC"
+	}
+	if r.schema.version < firstIDIndexSchema { // sort the ids, not the rows
+		beyond = "id IN (SELECT id FROM messages WHERE " + beyond + ")"
+	}
+	// A guess at which rows are messages will do: the verdicts show if it fell short.
+	stamps, held := make(map[seconds]bool, messages), 0
+	rows = make([]row, 0, messages+messages/2+margin)
+	err = r.eachRow("WHERE "+beyond+order, []any{s.id, bound}, func(row *row) error {
+		if rows, held = append(rows, *row), held+len(row.content)+128; held > maxExcerptBytes {
+			return errLongExcerpt
+		}
+		if len(stamps) >= messages {
+			if margin--; margin > 0 {
+				return nil
+			}
+			stop = row.id
+			return guestdb.Stop
+		}
+		text, summary := row.text()
+		if text != "" && !row.is(rowUndone) {
+			stamps[row.stamp] = true
+		}
+		if summary {
+			messages += headRows
+		}
+		return nil
+	})
+	return rows, stop, err
+}
 
 func (r *reader) readExcerpt(s *session, family []*session, bound int64, reach reach) (*history, error) {
 	h := newHistory(r, family)
 	h.partial = true
-	err := r.get(`SELECT
-		coalesce((SELECT id FROM messages WHERE session_id = ?1 AND id < ?2 ORDER BY id DESC LIMIT 1 OFFSET +?3), 0),
-		coalesce((SELECT id FROM messages WHERE session_id = ?1 AND id >= ?2 ORDER BY id LIMIT 1 OFFSET +?4), ?5)`,
-		[]any{s.id, bound, reach.older - 1, reach.newer - 1, int64(math.MaxInt64)}, &h.first, &h.last)
+	messages := map[direction]int{reach.towards: reach.messages}
+	rows, first, err := r.walk(s, bound, older, messages[older], reach.margin)
+	if h.first = first; err == nil && bound < math.MaxInt64 {
+		var later []row
+		if later, h.last, err = r.walk(s, bound-1, newer, messages[newer], reach.margin); h.last == 0 {
+			h.last = math.MaxInt64
+		}
+		rows = append(rows, later...)
+	}
+	if err == nil && first > 0 && slices.ContainsFunc(rows, func(row row) bool { _, summary := row.text(); return summary }) {
+		var head []row
+		head, _, err = r.walk(s, 0, newer, 0, headRows)
+		rows = append(rows, slices.DeleteFunc(head, func(row row) bool { return row.id >= first })...)
+	}
 	if err != nil {
 		return nil, err
 	}
+	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.id, b.id) })
 	t := h.track(s)
-	if t.wholeFrom = h.first; s.root() != s {
+	if t.wholeFrom = first; s.root() != s {
 		t.parent = &track{}
 	}
-	head := 0
-	if h.first > 0 && reach.older+reach.newer > 4*headRows {
-		head = headRows
-	}
-	return h, h.extendExcerpt(r, s, family, `SELECT id FROM messages WHERE session_id = ?1 AND id BETWEEN ?2 AND ?3
-		UNION ALL SELECT * FROM (SELECT id FROM messages WHERE session_id = ?1 AND id < ?2 ORDER BY id LIMIT +?4)`, s.id, h.first, h.last, head)
+	return h, h.extendExcerpt(r, s, family, rows)
 }
 
-// extendExcerpt marks the rows whose ids a query gives, and finds out which verdicts are open.
-func (h *history) extendExcerpt(r *reader, s *session, family []*session, ids string, args ...any) error {
+// extendExcerpt marks more rows, in order, and finds out which verdicts are open.
+func (h *history) extendExcerpt(r *reader, s *session, family []*session, rows []row) error {
+	if len(rows) == 0 {
+		return nil
+	}
 	t := h.tracks[s.id]
-	examined := t.lastID
-	admit := func(row *row) bool {
+	t.marks = slices.Grow(t.marks, len(rows))
+	for i := range rows {
+		row := &rows[i]
 		if r.excerpted != nil && row.content != "" && len(r.excerpted) < maxExcerpted {
 			r.excerpted[row.id] = *row
 		}
-		return h.admit(row)
+		h.examine(row, h.admit)
 	}
-	if err := h.markRows(r, ids, args, admit); err != nil || t.lastID == examined {
-		return err
-	}
+	t.judge()
 	marks := t.from(h.first)
 	if h.first == 0 && len(family) == 1 { // no earlier row is missing
 		for i := range marks {

@@ -55,7 +55,7 @@ func compareWithWholeFamily(t *testing.T, r *reader, s *session, random *rand.Ra
 	}
 	// Every verdict that the narrowest excerpts do not leave open.
 	for bound := random.Int64N(8); bound < r.state.head; bound += 1 + random.Int64N(16) {
-		h, err := r.readExcerpt(s, s.family(), bound, reach{1 + random.IntN(8), 1 + random.IntN(8)})
+		h, err := r.readExcerpt(s, s.family(), bound, reach{direction(2*random.IntN(2) - 1), random.IntN(4), 1 + random.IntN(6)})
 		Must(t, err)
 		for _, m := range h.tracks[s.id].from(h.first) {
 			if !m.open {

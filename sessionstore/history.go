@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"cmp"
+	"errors"
 	"math"
 	"slices"
 )
@@ -98,7 +99,13 @@ func (r *reader) keptHistory(key historyKey, s *session, family []*session) (*hi
 		case !h.partial:
 			err = h.extend(r, family, h.admit)
 		case h.last == math.MaxInt64:
-			err = h.extendExcerpt(r, s, family, "SELECT id FROM messages WHERE session_id = ? AND id > ?", s.id, h.tracks[s.id].lastID)
+			rows, stop, walkErr := r.walk(s, h.tracks[s.id].lastID, newer, 0, maxGrownExcerpt)
+			if stop != 0 || errors.Is(walkErr, errLongExcerpt) {
+				return nil, nil
+			}
+			if err = walkErr; err == nil {
+				err = h.extendExcerpt(r, s, family, rows)
+			}
 		}
 		if h.checked = r.catalog.version; err != nil {
 			return nil, err
@@ -123,7 +130,7 @@ const sortsPerRead = 8
 func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, error) {
 	family := s.family()
 	key, familyKey := historyKey{s.id, use}, historyKey{s.root().id, wholeFamily}
-	reach, predecessors := newReach(want), 0
+	reach, predecessors := reach{want.towards, want.limit, firstMargin}, 0
 	for _, kept := range []historyKey{key, familyKey} {
 		h, err := r.keptHistory(kept, s, family)
 		if err != nil {
@@ -136,13 +143,15 @@ func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, erro
 			return ids, nil
 		}
 		if predecessors = h.predecessors + 1; h.first <= want.bound && want.bound <= h.last { // someone is reading on
-			reach = reach.wider()
+			reach.messages *= 3
 		}
 	}
 	// Only a whole family shows that a message_uid is new.
 	for ; !r.schema.hasUID && (predecessors < sortsPerRead || r.schema.version >= firstIDIndexSchema); reach = reach.wider() {
 		h, err := r.readExcerpt(s, family, want.bound, reach)
-		if err != nil {
+		if errors.Is(err, errLongExcerpt) {
+			break
+		} else if err != nil {
 			return nil, err
 		}
 		if ids, sure := h.messageIDs(s, want); sure {

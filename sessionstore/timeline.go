@@ -111,8 +111,16 @@ func (t *timeline) extend(r *reader, sessions []*session, admit func(*row) bool)
 			t.track(s).parent = t.tracks[s.parent.id]
 		}
 	}
-	return t.markRows(r, `SELECT m.id FROM json_each(?) j CROSS JOIN messages m WHERE m.session_id = j.key AND m.id > j.value`,
-		[]any{asJSON(after)}, admit)
+	grown := map[*track]bool{}
+	const unexamined = "SELECT m.id FROM json_each(?) j CROSS JOIN messages m WHERE m.session_id = j.key AND m.id > j.value"
+	err := r.eachRow("WHERE id IN ("+unexamined+") ORDER BY id", []any{asJSON(after)}, func(row *row) error {
+		grown[t.examine(row, admit)] = true
+		return nil
+	})
+	for track := range grown {
+		track.judge()
+	}
+	return err
 }
 
 func (t *timeline) track(s *session) *track {
@@ -122,21 +130,14 @@ func (t *timeline) track(s *session) *track {
 	return t.tracks[s.id]
 }
 
-// markRows is extend for the rows whose ids a query gives. Their tracks must exist.
-func (t *timeline) markRows(r *reader, ids string, args []any, admit func(*row) bool) error {
-	grown := map[*track]bool{}
-	err := r.eachRow("WHERE id IN ("+ids+") ORDER BY id", args, func(row *row) error {
-		track := t.tracks[row.sessionID]
-		if grown[track] = true; admit(row) {
-			t.add(track, row)
-		}
-		track.lastID = row.id
-		return nil
-	})
-	for track := range grown {
-		track.judge()
+// examine marks a row if admit accepts it, and returns its track, which must exist.
+func (t *timeline) examine(r *row, admit func(*row) bool) *track {
+	track := t.tracks[r.sessionID]
+	if admit(r) {
+		t.add(track, r)
 	}
-	return err
+	track.lastID = r.id
+	return track
 }
 
 func (t *timeline) add(track *track, r *row) {
