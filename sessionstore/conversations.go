@@ -97,8 +97,9 @@ func (s *Store) Conversation(ctx context.Context, key string) (found Conversatio
 	return found, err
 }
 
+// readConversation may run fn twice.
 func (s *Store) readConversation(ctx context.Context, key string, fn func(*reader, *conversation) error) error {
-	return s.read(ctx, func(r *reader) error {
+	return s.readRepeatably(ctx, func(r *reader) error {
 		conv, err := r.conversation(key)
 		if err != nil {
 			return err

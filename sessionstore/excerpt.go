@@ -54,9 +54,9 @@ func (r *reader) walk(s *session, bound int64, towards direction, messages, marg
 	// A guess at which rows are messages will do: the verdicts show if it fell short.
 	stamps, held := make(map[seconds]bool, messages), 0
 	rows = make([]row, 0, messages+messages/2+margin)
-	err = r.eachRow("WHERE "+beyond+order, []any{s.id, bound}, func(row *row) error {
+	err = r.eachRow("messages WHERE "+beyond+order, []any{s.id, bound}, func(row *row) error {
 		if rows, held = append(rows, *row), held+len(row.content)+128; held > maxExcerptBytes {
-			return errLongExcerpt
+			return guestdb.Stop
 		}
 		if len(stamps) >= messages {
 			if margin--; margin > 0 {
@@ -74,6 +74,9 @@ func (r *reader) walk(s *session, bound int64, towards direction, messages, marg
 		}
 		return nil
 	})
+	if held > maxExcerptBytes {
+		return nil, 0, errLongExcerpt
+	}
 	return rows, stop, err
 }
 
@@ -98,6 +101,9 @@ func (r *reader) readExcerpt(s *session, family []*session, bound int64, reach r
 		return nil, err
 	}
 	slices.SortFunc(rows, func(a, b row) int { return cmp.Compare(a.id, b.id) })
+	if s == s.owner.current && h.last == math.MaxInt64 {
+		r.liveEnd = liveEndOf(s, first, rows)
+	}
 	t := h.track(s)
 	if t.wholeFrom = first; s.root() != s {
 		t.parent = &track{}
@@ -134,8 +140,8 @@ func (h *history) extendExcerpt(r *reader, s *session, family []*session, rows [
 			earliest, latest = min(earliest, m.stamp), max(latest, m.stamp)
 		}
 	}
-	outside, err := column[seconds](r, "SELECT timestamp FROM messages WHERE session_id IN "+jsonList+
-		" AND timestamp BETWEEN ? AND ? AND +id < iif(session_id = ?, ?, ?)",
+	outside, err := column[seconds](r, `SELECT timestamp FROM json_each(?) CROSS JOIN messages
+		WHERE session_id = value AND timestamp BETWEEN ? AND ? AND +messages.id < iif(value = ?, ?, ?)`,
 		asJSON(sessionIDs(family)), float64(earliest), float64(latest), s.id, h.first, t.lastID)
 	slices.Sort(outside)
 	h.openUnsettledRuns(marks, outside)

@@ -93,6 +93,11 @@ func TestTotalInSessionFollowsEveryRewrite(t *testing.T) {
 			page, err := p.store.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1})
 			Must(t, err)
 			Equal(t, "after "+line, page.TotalInSession, want[0])
+			fresh := open(t, p.home)
+			page, err = fresh.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1 + random.IntN(12)})
+			fresh.Close()
+			Must(t, err)
+			Equal(t, "at first, after "+line, page.TotalInSession, want[0])
 		}
 	})
 }
@@ -150,6 +155,22 @@ func TestPageStaysFullWhenARowIsHidden(t *testing.T) {
 		Must(t, err)
 		Equal(t, "page", textsOf(page.Messages), []string{want})
 		p.home.Exec("UPDATE messages SET display_kind = 'hidden' WHERE content = ?", want)
+	}
+}
+
+func TestAPageTooLongForAnExcerptIsStillRead(t *testing.T) {
+	p, filler := newPlay(t, Current), strings.Repeat("A", heavyBytes-100)
+	p.home.Exec("DROP TRIGGER messages_fts_trigram_insert") // it would take seconds
+	const rows = maxExcerptBytes/heavyBytes + 9
+	for _, read := range []int{1, rows} { // the first excerpt is kept, and cannot follow the second round
+		p.home.Transaction(func() {
+			for i := range read {
+				p.act(fmt.Sprintf("> %d.%02d%s", read, i, filler))
+			}
+		})
+		page, err := p.store.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 99, TextLimit: 5})
+		Must(t, err)
+		Equal(t, "messages", []int{len(page.Messages), page.TotalInSession}, []int{len(p.said), len(p.said)})
 	}
 }
 

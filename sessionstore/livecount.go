@@ -1,6 +1,10 @@
 package sessionstore
 
-import "github.com/tidwall/gjson"
+import (
+	"math"
+
+	"github.com/tidwall/gjson"
+)
 
 // keptCounts is how many sessions' counts are remembered.
 const keptCounts = 256
@@ -13,45 +17,78 @@ type liveCount struct {
 	checked  int // the catalog version
 }
 
+// liveEnd is the part of a count that lies in the rows from first to the session's end.
+type liveEnd struct {
+	session *session
+	first   int64
+	liveCount
+}
+
+func liveEndOf(s *session, first int64, rows []row) liveEnd {
+	end := liveEnd{session: s, first: first}
+	for i := range rows {
+		if row := &rows[i]; row.id >= first && row.is(rowActive) {
+			if end.lastLive = row.id; rawText(row.content) != "" {
+				end.rows++
+			}
+		}
+	}
+	return end
+}
+
 func (r *reader) countLive(s *session) (int, error) {
 	count, known := r.counts.Get(s.id)
 	if known && count.checked == r.catalog.version {
 		return count.rows, nil
 	}
+	var err error
 	if known {
-		if same, err := r.unchanged(witness{count.lastLive, count.lastLive}); err != nil {
+		if known, err = r.unchanged(witness{count.lastLive, count.lastLive}); err != nil {
 			return 0, err
-		} else if !same {
-			count = liveCount{}
 		}
 	}
+	after, before := count.lastLive, int64(math.MaxInt64)
+	if !known {
+		if after, count = 0, (liveCount{}); r.liveEnd.session == s {
+			before, count = r.liveEnd.first, r.liveEnd.liveCount
+		}
+	}
+	if before > 0 {
+		if err := r.addLive(&count, s, after, before); err != nil {
+			return 0, err
+		}
+	}
+	count.checked = r.catalog.version
+	r.counts.Add(s.id, count)
+	return count.rows, nil
+}
+
+// addLive counts the rows between two ids.
+func (r *reader) addLive(count *liveCount, s *session, after, before int64) error {
 	// From the start, the + picks the index that spares reading archived rows.
-	after := "id > ?2"
-	if count.lastLive == 0 {
-		after = "+" + after
+	between := "id > ?2 AND +id < ?3"
+	if after == 0 {
+		between = "+" + between
 	}
 	// Multi-part content starts with a NUL, and may hold no text.
-	var plain int
+	var rows int
+	var last int64
 	var others string
-	err := r.get(`SELECT coalesce(max(live), ?2), count(*) FILTER (WHERE plain), json_group_array(live) FILTER (WHERE NOT plain) FROM (
-		SELECT live, iif(role IN ('user', 'assistant') AND octet_length(content) > 0, iif(`+isHeavy+`, 0, content >= char(1)), NULL) AS plain
-		FROM (SELECT id AS live FROM messages WHERE session_id = ?1 AND `+after+` AND `+r.schema.active+`) CROSS JOIN messages ON id = live)`,
-		[]any{s.id, count.lastLive}, &count.lastLive, &plain, &others)
+	err := r.get(`SELECT coalesce(max(live), 0), count(*), json_group_array(live) FILTER (WHERE CASE WHEN `+isHeavy+` THEN 1 ELSE content < char(1) END)
+		FROM (SELECT id AS live FROM messages WHERE session_id = ?1 AND `+between+` AND `+r.schema.active+`) CROSS JOIN messages ON id = live
+		WHERE role IN ('user', 'assistant') AND octet_length(content) > 0`, []any{s.id, after, before}, &last, &rows, &others)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	var ids []int64
 	for _, id := range gjson.Parse(others).Array() {
 		ids = append(ids, id.Int())
 	}
-	err = r.eachRowByID(ids, func(row *row) error {
+	count.rows, count.lastLive = count.rows+rows-len(ids), max(count.lastLive, last)
+	return r.eachRowByID(ids, func(row *row) error {
 		if rawText(row.content) != "" {
-			plain++
+			count.rows++
 		}
 		return nil
 	})
-	if count.rows, count.checked = count.rows+plain, r.catalog.version; err == nil {
-		r.counts.Add(s.id, count)
-	}
-	return count.rows, err
 }

@@ -42,7 +42,7 @@ func (r *reader) confirmPreviews(page []*conversation) error {
 		return nil
 	}
 	var now rowPrint
-	return r.each("SELECT id, coalesce(octet_length(content), 0), "+r.schema.flags+" FROM messages WHERE id IN "+jsonList,
+	return r.each("SELECT value, coalesce(octet_length(content), 0), "+r.schema.flags+" FROM "+listedMessages,
 		[]any{asJSON(ids)}, func(rows *sqlx.Rows) error {
 			err := rows.Scan(&now.id, &now.bytes, (*int64)(&now.flags))
 			if conv := byRow[now]; conv != nil {
@@ -68,7 +68,7 @@ func (r *reader) refreshPreviews(page []*conversation) error {
 	// Nearly always the answer is the current session's last row.
 	lastRows := make(map[string]*Message, len(stale))
 	prints := make(map[*Message]rowPrint, len(stale))
-	err := r.eachRow("WHERE id IN (SELECT (SELECT max(id) FROM messages WHERE session_id = value) FROM json_each(?))",
+	err := r.eachRow("json_each(?) CROSS JOIN messages ON messages.id = (SELECT max(id) FROM messages WHERE session_id = value)",
 		[]any{asJSON(sessionIDs(currentSessions(stale)))}, func(row *row) error {
 			if conv := r.catalog.visibleOwner(row.sessionID); conv != nil {
 				if message, _ := conv.previewOf(row); message != nil {
@@ -112,7 +112,7 @@ func (r *reader) lastMessage(conv *conversation, lastRows map[string]*Message) (
 		}
 		message, summary := lastRows[s.id], false
 		if message == nil {
-			err := r.eachRow("WHERE id IN (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT +?) ORDER BY id DESC",
+			err := r.eachRow("messages WHERE id IN (SELECT id FROM messages WHERE session_id = ? ORDER BY id DESC LIMIT +?) ORDER BY id DESC",
 				[]any{s.id, previewLookBack}, func(row *row) error {
 					if message, summary = conv.previewOf(row); message != nil || summary {
 						return guestdb.Stop

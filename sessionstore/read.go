@@ -140,7 +140,7 @@ func (s *Store) readRow(ctx context.Context, key, messageID string, fn func(*rea
 			return messageNotFound(messageID)
 		}
 		var found row
-		err = r.eachRow("WHERE id = ?", []any{id}, func(row *row) error {
+		err = r.eachRow("messages WHERE id = ?", []any{id}, func(row *row) error {
 			found = *row
 			return nil
 		})

@@ -40,7 +40,7 @@ type row struct {
 
 func (r *row) is(flag rowFlags) bool { return r.flags&flag != 0 }
 
-// eachRow visits the rows selected by the SQL that follows FROM messages.
+// eachRow visits the rows selected by the SQL that follows FROM.
 // The row is reused between visits.
 func (r *reader) eachRow(selection string, args []any, visit func(*row) error) error {
 	var current row
@@ -48,7 +48,7 @@ func (r *reader) eachRow(selection string, args []any, visit func(*row) error) e
 		&current.id, &current.sessionID, &current.role, &current.bytes, &current.content,
 		&current.stamp, (*int64)(&current.flags), &current.uid,
 	}
-	return r.each("SELECT "+r.schema.rowColumns+" FROM messages "+selection, args, func(rows *sqlx.Rows) error {
+	return r.each("SELECT "+r.schema.rowColumns+" FROM "+selection, args, func(rows *sqlx.Rows) error {
 		if err := rows.Scan(dest...); err != nil {
 			return err
 		}
@@ -61,17 +61,21 @@ func (r *reader) eachRow(selection string, args []any, visit func(*row) error) e
 	})
 }
 
-// eachRowByID visits those of the rows that still exist, oldest first.
+// eachRowByID visits those of the rows that still exist, in the order given.
 func (r *reader) eachRowByID(ids []int64, visit func(*row) error) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	return r.eachRow("WHERE id IN "+jsonList+" ORDER BY id", []any{asJSON(ids)}, visit)
+	return r.eachRow(listedMessages, []any{asJSON(ids)}, visit)
 }
 
 // jsonList is SQL for the members of one asJSON argument: any number of
 // values in one prepared statement.
 const jsonList = "(SELECT value FROM json_each(?))"
+
+// listedMessages joins the same argument to the rows with those ids. It spares
+// the temporary table of IN, which costs as much as reading twenty rows.
+const listedMessages = "json_each(?) CROSS JOIN messages ON messages.id = value"
 
 func asJSON[T []int64 | []string | map[string]int64](values T) string {
 	encoded, _ := json.Marshal(values) // these types always encode

@@ -96,23 +96,33 @@ func orDefault(columns map[string]bool, name, fallback string) string {
 }
 
 func (s *schema) describeMessages(columns map[string]bool) {
-	s.active = "(" + orDefault(columns, "active", "1") + " <> 0)"
-	s.undone = fmt.Sprintf("(NOT %s AND %s = 0)", s.active, orDefault(columns, "compacted", "0"))
-	kind := orDefault(columns, "display_kind", "''")
-	s.flags = fmt.Sprintf("%s*%d + %s*%d + (%s <> 0)*%d + CASE %s WHEN '' THEN 0 WHEN 'hidden' THEN %d ELSE %d END",
-		s.active, rowActive, s.undone, rowUndone, orDefault(columns, "observed", "0"), rowObserved,
-		kind, rowHidden, rowBookkeeping)
+	column := func(name string) string {
+		if columns[name] {
+			return name
+		}
+		return "NULL"
+	}
+	s.active = "(" + column("active") + " IS NOT 0)"
+	s.undone = fmt.Sprintf("(NOT %s AND %s IS NOT TRUE)", s.active, column("compacted"))
+	s.flags = fmt.Sprintf("CASE WHEN %s THEN %d WHEN %s THEN 0 ELSE %d END + CASE WHEN %s THEN %d ELSE 0 END",
+		s.active, rowActive, column("compacted"), rowUndone, column("observed"), rowObserved) +
+		fmt.Sprintf(" + CASE WHEN %[1]s = 'hidden' THEN %d WHEN %[1]s <> '' THEN %[3]d ELSE 0 END", column("display_kind"), rowHidden, rowBookkeeping)
 	s.hasUID, s.activeOfRow = columns["message_uid"], viaIndex(s.active)
 
 	// Tool output is most of a store's bytes, and never shown.
-	const content = "iif(role IN ('user', 'assistant') AND content NOTNULL, content, '')"
+	const content = "CASE WHEN role IN ('user', 'assistant') THEN coalesce(content, '') ELSE '' END"
 	uid := orDefault(columns, "message_uid", "''")
 	s.heavyColumns = strings.Join([]string{content, "timestamp", s.flags, uid}, ", ")
-	unlessHeavy := func(value, otherwise string) string { return "iif(" + isHeavy + ", " + otherwise + ", " + value + ")" }
+	unlessHeavy := func(value, otherwise string) string {
+		return "CASE WHEN " + isHeavy + " THEN " + otherwise + " ELSE " + value + " END"
+	}
+	if s.hasUID {
+		uid = unlessHeavy(uid, "''")
+	}
 	s.flags = unlessHeavy(s.flags, "-1")
 	s.rowColumns = strings.Join([]string{
-		"id, coalesce(session_id, ''), coalesce(role, ''), coalesce(octet_length(content), 0)",
-		unlessHeavy(content, "''"), unlessHeavy("timestamp", "0"), s.flags, unlessHeavy(uid, "''"),
+		"messages.id, coalesce(session_id, ''), coalesce(role, ''), coalesce(octet_length(content), 0)",
+		unlessHeavy(content, "''"), unlessHeavy("timestamp", "0"), s.flags, uid,
 	}, ", ")
 }
 

@@ -200,7 +200,7 @@ func (q *search) examineBatch(r *reader) error {
 		return err
 	}
 	found := q.found
-	err = r.eachRow("WHERE id IN "+jsonList+" AND role IN ('user', 'assistant') ORDER BY id DESC",
+	err = r.eachRow("messages WHERE id IN "+jsonList+" AND role IN ('user', 'assistant') ORDER BY id DESC",
 		[]any{asJSON(ids)}, func(row *row) error {
 			message, ok := q.match(r, row)
 			if !ok {

@@ -82,41 +82,66 @@ type reader struct {
 	*Store
 	ctx      context.Context
 	deadline time.Time
+	mode     guestdb.Mode
+	keepWarm bool
 	tx       *guestdb.Tx
+	// torn says afterwards that the store changed under a read without locks.
+	torn bool
 	// excerpted holds rows that were just read for an excerpt, and that a page is about to show.
 	excerpted map[int64]row
+	// liveEnd spares counting those rows again.
+	liveEnd liveEnd
 }
 
 // read runs fn with an up-to-date catalog.
 func (s *Store) read(ctx context.Context, fn func(*reader) error) error {
-	return s.withReader(ctx, func(r *reader) error {
-		defer func() {
-			if r.tx != nil {
-				r.tx.KeepWarm()
-			}
-		}()
+	return s.withReader(ctx, afterSync(fn))
+}
+
+// readRepeatably is a quicker read for an fn that may be run again from the start.
+func (s *Store) readRepeatably(ctx context.Context, fn func(*reader) error) error {
+	r := &reader{Store: s, ctx: ctx, mode: guestdb.Optimistic}
+	if err := r.takeTurn(afterSync(fn)); !r.torn {
+		return err
+	}
+	return s.read(ctx, fn)
+}
+
+func afterSync(fn func(*reader) error) func(*reader) error {
+	return func(r *reader) error {
+		r.keepWarm = true
 		if err := r.syncCatalog(); err != nil {
 			return err
 		}
 		return fn(r)
-	})
+	}
 }
 
-func (s *Store) withReader(ctx context.Context, fn func(*reader) error) (err error) {
-	r := &reader{Store: s, ctx: ctx, deadline: time.Now().Add(guestdb.LockWait)}
+func (s *Store) withReader(ctx context.Context, fn func(*reader) error) error {
+	return (&reader{Store: s, ctx: ctx}).takeTurn(fn)
+}
+
+func (r *reader) takeTurn(fn func(*reader) error) (err error) {
+	r.deadline = time.Now().Add(guestdb.LockWait)
 	select {
-	case s.lock <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+	case r.lock <- struct{}{}:
+	case <-r.ctx.Done():
+		return r.ctx.Err()
 	}
+	stateBefore := r.state
 	defer func() {
-		if r.tx != nil {
-			if torn := r.tx.End(); torn != nil {
-				s.forgetViews()
-				err = errors.Join(torn, err)
-			}
+		defer func() { <-r.lock }()
+		if r.tx == nil {
+			return
 		}
-		<-s.lock
+		if r.keepWarm {
+			r.tx.KeepWarm()
+		}
+		if torn := r.tx.End(); torn != nil {
+			r.forgetViews()
+			r.state, r.schema, r.torn, err = stateBefore, schema{}, true, errors.Join(torn, err)
+			r.state.version = guestdb.Version{}
+		}
 	}()
 	return fn(r)
 }
@@ -125,7 +150,7 @@ func (r *reader) begin() (err error) {
 	if r.tx != nil {
 		return nil
 	}
-	r.tx, err = r.db.Begin(r.ctx, r.deadline)
+	r.tx, err = r.db.Begin(r.ctx, r.deadline, r.mode)
 	if problem.Is(err, guestdb.CodeMissing) || problem.Is(err, guestdb.CodeUnreadable) {
 		if homeErr := r.home.Check(); homeErr != nil {
 			return homeErr

@@ -113,7 +113,7 @@ func (t *timeline) extend(r *reader, sessions []*session, admit func(*row) bool)
 	}
 	grown := map[*track]bool{}
 	const unexamined = "SELECT m.id FROM json_each(?) j CROSS JOIN messages m WHERE m.session_id = j.key AND m.id > j.value"
-	err := r.eachRow("WHERE id IN ("+unexamined+") ORDER BY id", []any{asJSON(after)}, func(row *row) error {
+	err := r.eachRow("messages WHERE id IN ("+unexamined+") ORDER BY id", []any{asJSON(after)}, func(row *row) error {
 		grown[t.examine(row, admit)] = true
 		return nil
 	})

@@ -59,7 +59,7 @@ type snapshot struct {
 
 func (b *Board) read(ctx context.Context, read func(*snapshot)) (err error) {
 	s := &snapshot{}
-	s.tx, err = b.db.Begin(ctx, time.Now().Add(guestdb.LockWait))
+	s.tx, err = b.db.Begin(ctx, time.Now().Add(guestdb.LockWait), guestdb.Locked)
 	if err != nil && !problem.Is(err, guestdb.CodeMissing) {
 		return err
 	}

@@ -61,11 +61,22 @@ func (db *DB) Close() {
 	}
 }
 
+// Mode says how a read is kept from seeing part of a write.
+type Mode int
+
+const (
+	// Locked takes SQLite's locks, wherever that cannot harm the owner.
+	Locked Mode = iota
+	// Optimistic takes none on a store at rest, which spares a third of the
+	// time to open it. The caller repeats the read if End fails.
+	Optimistic
+)
+
 // Begin starts a read of one snapshot. While the owner holds the lock it
 // retries until deadline. The caller must call End.
-func (db *DB) Begin(ctx context.Context, deadline time.Time) (*Tx, error) {
+func (db *DB) Begin(ctx context.Context, deadline time.Time, mode Mode) (*Tx, error) {
 	for started := time.Now(); ; {
-		tx, err := db.tryBegin(ctx)
+		tx, err := db.tryBegin(ctx, mode)
 		if err == nil {
 			return tx, nil
 		}
@@ -86,24 +97,29 @@ func (db *DB) Begin(ctx context.Context, deadline time.Time) (*Tx, error) {
 	}
 }
 
-func (db *DB) tryBegin(ctx context.Context) (*Tx, error) {
+func (db *DB) tryBegin(ctx context.Context, mode Mode) (*Tx, error) {
 	stamp := db.Stamp()
 	if stamp.err != nil {
 		return nil, stamp.err
 	}
+	optimistic := mode == Optimistic && stamp.atRest()
 	if conn := db.takeIdle(); conn != nil {
 		// SQLite would not notice that the file was replaced or overwritten. With a
 		// journal beside it, the change is the owner's commit, which it does notice.
 		unchanged, wasCommitting := conn.opened.file.Equal(stamp.file), conn.committing
-		conn.committing = !stamp.wal.Exists() && exists(db.path+"-journal")
-		if unchanged || conn.opened.SameFile(stamp) && (wasCommitting || conn.committing) {
+		conn.committing = !stamp.wal.Exists() && !stamp.emptyLog && exists(db.path+"-journal")
+		usable := unchanged || conn.opened.SameFile(stamp) && (wasCommitting || conn.committing)
+		if conn.detached {
+			usable = unchanged && optimistic
+		}
+		if usable {
 			conn.opened = stamp
 			return db.beginOn(ctx, conn)
 		}
 		conn.close()
 	}
 	// Sidecars made by another user would lock the owner out of its own store.
-	if !ownsOrRoot(stamp.file.Info()) && !db.hasSidecars() {
+	if optimistic || !ownsOrRoot(stamp.file.Info()) && !db.hasSidecars() {
 		return db.beginDetached(ctx, stamp)
 	}
 	tx, err := db.openAndBegin(ctx, stamp, false)

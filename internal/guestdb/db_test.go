@@ -17,7 +17,7 @@ func TestGuestChangesNothing(t *testing.T) {
 	path := filepath.Join(dir, "state.db")
 	db := guestdb.New(path)
 	Must(t, os.Mkdir(dir, 0o700))
-	_, err := db.Begin(t.Context(), time.Now())
+	_, err := db.Begin(t.Context(), time.Now(), guestdb.Locked)
 	Equal(t, "a missing file", problem.Is(err, guestdb.CodeMissing), true)
 	entries, err := os.ReadDir(dir)
 	Must(t, err)
@@ -25,7 +25,7 @@ func TestGuestChangesNothing(t *testing.T) {
 
 	Must(t, CreateHome(t, dir, sample.Options{}).Close())
 	before, stamp := ReadFile(t, path), db.Stamp()
-	tx, err := db.Begin(t.Context(), time.Now())
+	tx, err := db.Begin(t.Context(), time.Now(), guestdb.Locked)
 	Must(t, err)
 	var version int
 	Must(t, tx.Get("SELECT version FROM schema_version", nil, &version))

@@ -14,8 +14,10 @@ const Settle = 2 * time.Second
 // Stamp is the state of a database's files as stat shows it.
 type Stamp struct {
 	file, wal filestamp.Stamp
-	taken     time.Time
-	err       error
+	// emptyLog is true if there is a write-ahead log without a commit in it.
+	emptyLog bool
+	taken    time.Time
+	err      error
 }
 
 // Stamp examines the database and its write-ahead log, where alone a WAL commit shows.
@@ -25,12 +27,18 @@ func (db *DB) Stamp() Stamp {
 	// An empty log holds no commit, and our own open creates one.
 	if wal, err := filestamp.Of(db.path + "-wal"); err == nil && wal.Info().Size() > 0 {
 		stamp.wal = wal
+	} else {
+		stamp.emptyLog = err == nil
 	}
 	return stamp
 }
 
 // Equal reports whether stat shows no change between the two.
 func (s Stamp) Equal(other Stamp) bool { return s.file.Equal(other.file) && s.wal.Equal(other.wal) }
+
+// atRest reports whether the file holds all the data, and cannot change without
+// stat showing it: the usual state of a store with a log while its owner is down.
+func (s Stamp) atRest() bool { return s.emptyLog && s.taken.Sub(s.file.ModTime()) > Settle }
 
 // Exists reports whether there was a database file.
 func (s Stamp) Exists() bool { return s.file.Exists() }

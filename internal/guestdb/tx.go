@@ -95,13 +95,9 @@ func (tx *Tx) KeepWarm() { tx.conn.keepUntil = time.Now().Add(linger) }
 
 // End finishes the read. An error means that what was read cannot be trusted.
 func (tx *Tx) End() error {
-	conn := tx.conn
-	if conn.detached {
+	if conn := tx.conn; conn.detached && !tx.db.Stamp().Equal(conn.opened) {
 		conn.close()
-		if !tx.db.Stamp().Equal(conn.opened) {
-			return tx.db.explain(errChanged)
-		}
-		return nil
+		return tx.db.explain(errChanged)
 	}
 	tx.release()
 	return nil

@@ -1,0 +1,62 @@
+package sessionstore
+
+import (
+	"os"
+	"testing"
+	"time"
+
+	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
+)
+
+// putToRest leaves the store as it is a while after Hermes has stopped.
+func putToRest(t *testing.T, p *play) {
+	p.store.Close()
+	p.home.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
+	past := time.Now().Add(-time.Hour)
+	Must(t, os.Chtimes(p.store.db.Path(), past, past))
+}
+
+// A store at rest is read without locks. Whenever a write comes, the answer is that of one snapshot.
+func TestAWriteDuringAReadOfAStoreAtRest(t *testing.T) {
+	for name, write := range map[string]func(*play){
+		"none":         func(*play) {},
+		"commit":       func(p *play) { p.act("> second") },
+		"checkpointed": func(p *play) { p.act("> second"); p.home.Exec("PRAGMA wal_checkpoint(TRUNCATE)") },
+		"moved pages": func(p *play) {
+			p.act("> second")
+			p.home.Exec("VACUUM")
+			p.home.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			p := newPlay(t, Current)
+			p.follow()
+			p.act("> first")
+			putToRest(t, p)
+			var page Page
+			runs := 0
+			Must(t, p.store.readConversation(t.Context(), p.chat.Key, func(r *reader, conv *conversation) error {
+				if runs++; runs == 1 {
+					write(p) // a locked read would hold up the checkpoints
+				}
+				_, err := r.fillPage(&page, conv, PageQuery{Limit: 9, TextLimit: 9})
+				return err
+			}))
+			Equal(t, "page", textsOf(page.Messages), p.said)
+			Equal(t, "runs", runs, len(p.said))
+			p.listen(true)
+			Equal(t, "events", p.heard, p.said)
+		})
+	}
+}
+
+func TestAStoreAtRestIsNotReadFromMemoryOnceItWakes(t *testing.T) {
+	p := newPlay(t, Current)
+	p.follow()
+	for _, line := range []string{"> first", "< second", "undo", "> third"} {
+		putToRest(t, p)
+		historyOf(t, p.store, p.chat.Key) // its connection lingers
+		p.act(line)
+		Equal(t, "after "+line, historyOf(t, p.store, p.chat.Key), historyOf(t, open(t, p.home), p.chat.Key))
+	}
+}
