@@ -222,6 +222,21 @@ func (t *trial) timeAfterWrites() {
 			t.check(fmt.Errorf("%s gave a stale answer", t.contender.argv[0]))
 		}
 	}
+	// The writer stays attached, as a running gateway does.
+	for i := range idleCalls {
+		calls := []func(){
+			func() { t.list("conversations_list after a write and idling") },
+			func() { t.read("messages_read after a write and idling", i%t.chats()) },
+		}
+		if unread := chatsTimed + idleCalls + i; unread < t.shape.chats {
+			calls = append(calls, func() { t.read("messages_read after a write and idling, a chat's first", unread) })
+		}
+		for _, call := range calls {
+			t.write(home, i%t.chats())
+			t.rest()
+			call()
+		}
+	}
 }
 
 // timeAfterNewSessions lists after the changes that add a session, as a cron job's run does.

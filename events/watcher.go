@@ -42,6 +42,8 @@ type Watcher struct {
 	lookOnce func(context.Context) (Outcome, error)
 	// waiting reports whether anyone is waiting for an event.
 	waiting func() bool
+	// settled, if set, is called once a change is over.
+	settled func(context.Context)
 	logger  *slog.Logger
 
 	syncs chan chan error
@@ -112,7 +114,9 @@ func (w *Watcher) Run(ctx context.Context) {
 				w.look(ctx, "routine check", recheck)
 			}
 		case <-recheck.C:
-			w.look(ctx, "recheck", recheck)
+			if w.look(ctx, "recheck", recheck); w.settled != nil && w.freshness.Holds(w.stamp) {
+				w.settled(ctx)
+			}
 		case reply := <-w.syncs:
 			replies := w.pendingRequests(reply)
 			if !w.freshness.Holds(w.db.Stamp()) {
@@ -176,11 +180,15 @@ func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) 
 		if w.freshness.Confirm(stamp); w.freshness.Holds(stamp) {
 			recheck.Stop()
 		} else if w.delay < time.Millisecond {
-			guestdb.Pause(w.delay)
+			if !w.db.Rehearse(w.delay) {
+				guestdb.Pause(w.delay)
+			}
 			recheck.Reset(0)
 		} else {
 			w.delay = min(w.delay, PollInterval)
-			recheck.Reset(w.delay)
+			if recheck.Reset(w.delay); w.delay == time.Millisecond {
+				w.db.Rehearse(w.delay)
+			}
 		}
 	}
 }

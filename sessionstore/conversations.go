@@ -55,6 +55,17 @@ type List struct {
 
 // Conversations lists the conversations that match query.
 func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, err error) {
+	s.lastList.Store(&query)
+	return s.list(ctx, query)
+}
+
+// Refresh brings the catalog and the latest list up to date, so that the next
+// call need not. A failure is left for that call to report.
+func (s *Store) Refresh(ctx context.Context) {
+	_, _ = s.list(ctx, *cmp.Or(s.lastList.Load(), &ListQuery{}))
+}
+
+func (s *Store) list(ctx context.Context, query ListQuery) (list List, err error) {
 	err = s.read(ctx, func(r *reader) error {
 		if list.Warning = r.routingProblem(); list.Warning != nil && !r.catalog.file.loaded {
 			return list.Warning

@@ -9,6 +9,7 @@ package sessionstore
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -31,9 +32,10 @@ type Options struct {
 // Store reads one Hermes home. It is safe for concurrent use, holds no file
 // open when idle, and copes with files that appear or are replaced later.
 type Store struct {
-	home    hermeshome.Home
-	options Options
-	db      *guestdb.DB
+	home     hermeshome.Home
+	options  Options
+	db       *guestdb.DB
+	lastList atomic.Pointer[ListQuery]
 
 	// lock guards everything below. It is a channel so that waiting for it
 	// can be cancelled, and is taken before a snapshot so that the derived

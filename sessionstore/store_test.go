@@ -60,3 +60,23 @@ func TestAStoreAtRestIsNotReadFromMemoryOnceItWakes(t *testing.T) {
 		Equal(t, "after "+line, historyOf(t, p.store, p.chat.Key), historyOf(t, open(t, p.home), p.chat.Key))
 	}
 }
+
+func TestRefreshSparesTheNextListButNeverOutlivesAWrite(t *testing.T) {
+	p := newPlay(t, Current)
+	lastSaid := func() string {
+		list, err := p.store.Conversations(t.Context(), ListQuery{Limit: 5})
+		Must(t, err)
+		return list.Conversations[0].Last.Text
+	}
+	p.act("> first")
+	lastSaid()
+	p.act("< second")
+	putToRest(t, p)
+	p.store.Refresh(t.Context())
+	p.store.Close()
+	snapshot := p.store.state.version
+	Equal(t, "after the refresh", lastSaid(), "second")
+	Equal(t, "the store was not opened", p.store.state.version == snapshot, true)
+	p.act("> third")
+	Equal(t, "after a write", lastSaid(), "third")
+}

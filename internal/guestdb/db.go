@@ -44,8 +44,12 @@ var (
 type DB struct {
 	path string
 
-	mu   sync.Mutex
-	idle *connection
+	// claims counts the callers that wait for mu in order to take the connection.
+	claims atomic.Int32
+	mu     sync.Mutex
+	idle   *connection
+	// script holds the queries that followed the latest commit seen, in order.
+	script []string
 }
 
 // New returns a DB for the file at the absolute path. Nothing is opened.
@@ -172,10 +176,10 @@ func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
 			return rows.Scan(&tx.version.data)
 		})
 	}
-	if err == nil && !conn.tuned {
+	if err == nil && conn.firstVersion == (Version{}) {
 		// A connection is too short-lived to gain from the default 2 MB. The pragma
 		// needs the lock, so in the address it would fail the open of a busy store.
-		err, conn.tuned = conn.exec("PRAGMA cache_size = -600"), true
+		err, conn.firstVersion = conn.exec("PRAGMA cache_size = -600"), tx.version
 	}
 	if err != nil {
 		if tx.failed = !isTransient(err); conn.detached {
@@ -185,6 +189,7 @@ func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
 		}
 		return nil, err
 	}
+	conn.sawCommit = tx.version != conn.firstVersion
 	return tx, nil
 }
 
@@ -195,75 +200,4 @@ func FileURL(path, options string) string {
 		path = "/" + path // a Windows drive
 	}
 	return (&url.URL{Scheme: "file", Path: path, RawQuery: options}).String()
-}
-
-func (db *DB) takeIdle() *connection {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	conn := db.idle
-	db.idle = nil
-	return conn
-}
-
-// park keeps conn until its time is up, unless one is kept already.
-func (db *DB) park(conn *connection) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	left := max(grace, time.Until(conn.keepUntil))
-	if db.idle != nil {
-		conn.close()
-		return
-	}
-	db.idle = conn
-	if conn.timer != nil {
-		conn.timer.Reset(left)
-		return
-	}
-	conn.timer = time.AfterFunc(left, func() {
-		db.mu.Lock()
-		defer db.mu.Unlock()
-		if db.idle == conn {
-			db.idle = nil
-			conn.close()
-		}
-	})
-}
-
-type connection struct {
-	id         int64
-	pool       *sqlx.DB
-	conn       *sqlx.Conn
-	statements map[string]*sqlx.Stmt
-	opened     Stamp
-	detached   bool
-	tuned      bool
-	// committing says that the owner had a rollback journal at the last use.
-	committing bool
-	keepUntil  time.Time
-	timer      *time.Timer
-}
-
-func (c *connection) prepare(query string) (*sqlx.Stmt, error) {
-	if stmt, ok := c.statements[query]; ok {
-		return stmt, nil
-	}
-	stmt, err := c.conn.PreparexContext(context.Background(), query)
-	if err == nil {
-		c.statements[query] = stmt
-	}
-	return stmt, err
-}
-
-func (c *connection) exec(query string) error {
-	_, err := c.conn.ExecContext(context.Background(), query)
-	return err
-}
-
-// close ignores errors: nothing was written, so nothing can be lost.
-func (c *connection) close() {
-	for _, stmt := range c.statements {
-		_ = stmt.Close()
-	}
-	_ = c.conn.Close()
-	_ = c.pool.Close()
 }

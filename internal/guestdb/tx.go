@@ -3,6 +3,7 @@ package guestdb
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -63,6 +64,9 @@ func (tx *Tx) each(ctx context.Context, query string, args []any, visit func(*sq
 	stmt, err := tx.conn.prepare(query)
 	if err != nil {
 		return err
+	}
+	if conn := tx.conn; conn.sawCommit && !slices.Contains(conn.script, query) {
+		conn.script = append(conn.script, query)
 	}
 	rows, err := stmt.QueryxContext(ctx, args...)
 	if err != nil {
