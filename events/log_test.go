@@ -130,8 +130,11 @@ func TestWait(t *testing.T) {
 			Must(t, err)
 			return page, time.Since(started)
 		}
-		time.AfterFunc(time.Second, func() { w.log.Append(w.record(other)) })
-		time.AfterFunc(2*time.Second, func() { w.log.Advance(w.write(0)) })
+		time.AfterFunc(time.Second, func() {
+			w.log.Append(w.record(other))
+			time.Sleep(time.Second)
+			w.log.Advance(w.write(0))
+		})
 		page, took := wait(0, Message)
 		Equal(t, "wakes for its own type", fmt.Sprint(page.Events[0].Detail, " ", took), "message1 2s")
 

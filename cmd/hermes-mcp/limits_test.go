@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/tidwall/gjson"
@@ -88,4 +89,39 @@ func TestOversizedHeadersAreRefused(t *testing.T) {
 		status, _ := l.request(http.MethodGet, "/health", "", "X-Padding: "+strings.Repeat("x", size))
 		Equal(t, "status", status, want)
 	}
+}
+
+func TestOnlyTheLastHundredJobsAreRemembered(t *testing.T) {
+	t.Parallel()
+	home, api := homeWithAPI(t)
+	s := serve(t, home)
+	var jobs []args
+	for range 101 {
+		jobs = append(jobs, args{"job_id": s.ok("hermes_ask", args{"prompt": "x"}).Get("job_id").Str})
+	}
+	Equal(t, "the oldest, from Hermes", s.ok("hermes_check", jobs[0]).Get("response").Str, "echo: x")
+	api.Kill()
+	s.fails("unreachable", "hermes_check", jobs[1]) // it made room for that one
+	Equal(t, "the next, from memory", s.ok("hermes_check", jobs[2]).Get("response").Str, "echo: x")
+}
+
+func TestTheBackendsNinthWriteWaitsItsTurn(t *testing.T) {
+	t.Parallel()
+	d, gate := newDesk(t), filepath.Join(t.TempDir(), "gate")
+	task := d.board.Add("open", args{"assignee": "builder", "created_by": "external-mcp"})
+	d.cli.Script("until [ -e '" + gate + "' ]; do sleep 0.05; done; echo Comment added to it")
+	backend := d.backend(t, append(allowing("default", "builder"), noDashboard))
+	var writing sync.WaitGroup
+	for range 9 {
+		writing.Go(func() {
+			status, _ := backend.request(http.MethodPost, "/v1/tasks/"+task+"/comments", `{"body": "x"}`, "Authorization: Bearer "+backendToken)
+			Equal(t, "status", status, http.StatusOK)
+		})
+	}
+	Eventually(t, "eight writes run", func() bool { return d.cli.Runs() >= 8 })
+	status, _ := backend.request(http.MethodGet, "/v1/tasks/"+task, "", "Authorization: Bearer "+backendToken)
+	Equal(t, "a read meanwhile, and the writes", []int{status, d.cli.Runs()}, []int{http.StatusOK, 8})
+	WriteFile(t, gate, "")
+	writing.Wait()
+	Equal(t, "writes", d.cli.Runs(), 9)
 }

@@ -8,6 +8,8 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptrace"
@@ -23,6 +25,8 @@ import (
 )
 
 const maxReplyBytes = 64 << 20
+
+var errLongReply = fmt.Errorf("its reply is over %d MiB", maxReplyBytes>>20)
 
 // The transport has no proxy. It drops idle connections before any server does,
 // since a write on one that was just closed has an unknown outcome.
@@ -96,7 +100,10 @@ func (a API) Call(ctx context.Context, limit time.Duration, method, path string,
 		return Reply{}, err
 	}
 	defer response.Body.Close()
-	content, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes))
+	content, err := io.ReadAll(io.LimitReader(response.Body, maxReplyBytes+1))
+	if len(content) > maxReplyBytes { // a part would parse as if it were the whole
+		err = errLongReply
+	}
 	if err != nil {
 		return Reply{}, a.failure(method, true, err)
 	}
@@ -145,6 +152,8 @@ func (a API) failure(method string, sent bool, err error) error {
 	switch {
 	case !sent:
 		return problem.New(problem.Unreachable, "Cannot reach %s at %s: %v", a.Name, a.URL, err).WithHint("Start it, or check its address.")
+	case method == http.MethodGet && errors.Is(err, errLongReply):
+		return problem.New(CodeNoAnswer, "Cannot use %s at %s: %v", a.Name, a.URL, err).WithHint("Ask for less, as by starting a new session.")
 	case method == http.MethodGet:
 		return problem.New(CodeNoAnswer, "No answer from %s at %s: %v", a.Name, a.URL, err).WithHint("Try again.")
 	}
