@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/tidwall/gjson"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
@@ -79,7 +81,7 @@ func parseAliases(file gjson.Result) (aliases []Channel) {
 		}
 		for id, name := range names.ForEach {
 			alias := Channel{Name: strings.TrimSpace(name.Str), Type: "dm", Chat: chatscope.Chat{
-				Platform: strings.ToLower(strings.TrimSpace(platform.Str)), ID: strings.TrimSpace(id.Str),
+				Platform: platformOf(platform), ID: strings.TrimSpace(id.Str),
 			}}
 			if strings.HasSuffix(alias.Chat.ID, "@g.us") {
 				alias.Type = "group"
@@ -92,6 +94,11 @@ func parseAliases(file gjson.Result) (aliases []Channel) {
 	return aliases
 }
 
+func platformOf(key gjson.Result) string { return strings.ToLower(strings.TrimSpace(key.Str)) }
+
+// commonPlatforms are those whose misspelling is reported. Any other name may be a plugin's.
+var commonPlatforms = strings.Fields("telegram discord whatsapp slack signal matrix mattermost dingtalk feishu weixin bluebubbles")
+
 func faultOfAliases(file gjson.Result) (offset int, err error) {
 	const form = `write {"PLATFORM": {"CHAT_ID": "NAME"}}`
 	for platform, names := range file.ForEach {
@@ -100,6 +107,11 @@ func faultOfAliases(file gjson.Result) (offset int, err error) {
 		}
 		if !names.IsObject() {
 			return platform.Index, errors.New(form)
+		}
+		for _, meant := range commonPlatforms {
+			if hermeshome.IsTypoOf(platformOf(platform), meant) {
+				return platform.Index, fmt.Errorf("%q should be %q", platform.Str, meant)
+			}
 		}
 		for id, name := range names.ForEach {
 			if name.Type != gjson.String {

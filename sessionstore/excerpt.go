@@ -29,7 +29,7 @@ const (
 	firstMargin = 3
 	// headRows covers the first rows of a session, which each compaction copies.
 	headRows = 6
-	// maxGrownExcerpt is the size at which an excerpt that follows a live chat is read anew.
+	// maxGrownExcerpt is how far an excerpt that follows a live chat may outgrow twice its first size before it is read anew.
 	maxGrownExcerpt = 1500
 	// maxExcerptBytes bounds the rows of an excerpt, which are held until all are read.
 	maxExcerptBytes = 8 << 20

@@ -188,3 +188,18 @@ func TestFollowingAChatKeepsOnlyItsEnd(t *testing.T) {
 		Equal(t, "few rows are kept", p.store.histories.rows < maxGrownExcerpt+500, true)
 	}
 }
+
+func TestAChatThatNeverPausesIsNotReadAgainForEachMessage(t *testing.T) {
+	p := newPlay(t, Current)
+	p.act("> first")
+	burst := func(rows int) *history {
+		p.home.Exec(`WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT ?) INSERT INTO messages (session_id, role, content, timestamp)
+			SELECT session_id, 'assistant', 'part ' || (id + i), timestamp + i * 0.1 FROM n, (SELECT * FROM messages ORDER BY id DESC LIMIT 1)`, rows)
+		page, err := p.store.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1, TextLimit: 99})
+		Must(t, err)
+		Equal(t, "page", textsOf(page.Messages), []string{fmt.Sprint("part ", page.TotalInSession)})
+		return p.store.histories.entries.Values()[0].value
+	}
+	first := burst(maxGrownExcerpt + 100)
+	Equal(t, "the same excerpt follows the chat", burst(1) == first, true)
+}

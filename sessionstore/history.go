@@ -18,6 +18,8 @@ type history struct {
 	family int
 	// partial is true for an excerpt.
 	partial bool
+	// marksNeeded is an excerpt's size when it was read, which is large in a chat that never pauses.
+	marksNeeded int
 	// predecessors counts the excerpts that this one has replaced.
 	predecessors int
 	excerpt
@@ -94,7 +96,7 @@ func (r *reader) keptHistory(key historyKey, s *session, family []*session) (*hi
 		}
 		same, err := r.unchanged(witnesses...)
 		switch {
-		case !same || err != nil, h.partial && h.marks > maxGrownExcerpt:
+		case !same || err != nil, h.partial && h.marks > 2*h.marksNeeded+maxGrownExcerpt:
 			return nil, err
 		case !h.partial:
 			err = h.extend(r, family, h.admit)
@@ -155,7 +157,7 @@ func (r *reader) judged(s *session, use historyUse, want stretch) ([]int64, erro
 			return nil, err
 		}
 		if ids, sure := h.messageIDs(s, want); sure {
-			h.predecessors = predecessors
+			h.predecessors, h.marksNeeded = predecessors, h.marks
 			r.histories.put(key, h)
 			return ids, nil
 		}

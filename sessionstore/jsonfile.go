@@ -18,6 +18,8 @@ import (
 // file is broken, as when half written, the last good value stays.
 type jsonFile[T any] struct {
 	path string
+	// typed is true for a file that a person writes, and may leave blank.
+	typed bool
 	// faultOf, if set, finds a mistake that does not spoil the rest of the file.
 	faultOf func(gjson.Result) (offset int, err error)
 	// needed makes a file that goes missing count as broken.
@@ -43,7 +45,7 @@ func (f *jsonFile[T]) sync(parse func(gjson.Result) T) bool {
 	f.stamp, f.current = stamp, stamp.Reliable(now)
 
 	text, err := hermeshome.ReadText(f.path)
-	if blank := err == nil && f.faultOf != nil && strings.TrimSpace(text) == ""; blank { // only a person leaves it so
+	if err == nil && f.typed && strings.TrimSpace(text) == "" {
 		text = "{}"
 	}
 	if errors.Is(err, fs.ErrNotExist) && (!f.needed || !f.loaded) {

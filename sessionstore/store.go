@@ -65,7 +65,7 @@ func New(home hermeshome.Home, options Options) *Store {
 		counts:    counts,
 		heavyRows: heavyRows,
 		directory: jsonFile[[]Channel]{path: home.Path("channel_directory.json")},
-		aliases:   jsonFile[[]Channel]{path: home.Path("channel_aliases.json"), faultOf: faultOfAliases},
+		aliases:   jsonFile[[]Channel]{path: home.Path("channel_aliases.json"), typed: true, faultOf: faultOfAliases},
 	}
 }
 

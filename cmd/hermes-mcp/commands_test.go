@@ -145,3 +145,14 @@ func TestColourIsTheOnlyEscape(t *testing.T) {
 		Lacks(t, strings.NewReplacer("\x1b[31m", "", "\x1b[0m", "").Replace(text), "\x1b", "\a", "\u009b")
 	}
 }
+
+func TestHelpShowsOnlyTheFlagsThatMatter(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"version", "completion bash", "companion install", "kanban-backend", "tail", "serve"} {
+		help := run(t, command(ScratchHome(t), strings.Fields(name+" --help")...)).stdout
+		Equal(t, name, strings.Contains(help, "--allow-always"), name == "serve")
+		for _, flag := range strings.Fields(sharedFlagsOf[strings.Fields(name)[0]]) {
+			Contains(t, help, "--"+flag+" ")
+		}
+	}
+}

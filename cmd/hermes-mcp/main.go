@@ -8,10 +8,12 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // version is set by the linker for release builds.
@@ -64,6 +66,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w. See `%s --help`", err, cmd.CommandPath())
 	})
+	root.SetHelpFunc(withoutIdleFlags(root.HelpFunc()))
 	settings.root = root
 	settings.register(root.PersistentFlags())
 	root.AddCommand(
@@ -71,6 +74,25 @@ func newRootCommand() *cobra.Command {
 		doctorCommand(settings), configCommand(settings), companionCommand(settings), backendCommand(settings), versionCommand(),
 	)
 	return root
+}
+
+// sharedFlagsOf names the shared flags that matter to each command that offers no tools.
+var sharedFlagsOf = map[string]string{
+	"version": "", "completion": "", "companion": "home profile env-file",
+	"kanban-backend": "home profile hermes-bin env-file verbose demo",
+	"tail":           "home profile toolsets allow-chat deny-chat env-file verbose demo",
+}
+
+// withoutIdleFlags leaves out of a command's help the shared flags that it accepts but has no use for.
+func withoutIdleFlags(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
+	return func(cmd *cobra.Command, args []string) {
+		for named := cmd; named.HasParent(); named = named.Parent() {
+			if useful, ok := sharedFlagsOf[named.Name()]; ok {
+				cmd.InheritedFlags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(strings.Fields(useful), flag.Name) })
+			}
+		}
+		help(cmd, args)
+	}
 }
 
 func versionCommand() *cobra.Command {

@@ -12,7 +12,11 @@ import (
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 )
 
-type footprint struct{ residentMB, descriptors, goroutines int }
+type footprint struct {
+	// residentMB is the most seen in each tenth of the run.
+	residentMB              [10]int
+	descriptors, goroutines int
+}
 
 // soak keeps a server busy beside Hermes's own writer, and returns its footprint once it has come to rest.
 func soak(t *testing.T, length time.Duration) (after footprint) {
@@ -20,8 +24,13 @@ func soak(t *testing.T, length time.Duration) (after footprint) {
 	board := NewBoard(t, chat.home, "default")
 	s := serve(t, chat.home)
 	s.news()
-	turns := 0
-	for end := time.Now().Add(length); time.Now().Before(end) && !t.Failed(); turns++ {
+	process, turns := fmt.Sprint("/proc/", s.Cmd.Process.Pid), 0
+	for started := time.Now(); time.Since(started) < length && !t.Failed(); turns++ {
+		var size, pages int
+		_, err := fmt.Sscan(ReadFile(t, process+"/statm"), &size, &pages)
+		Must(t, err)
+		tenth := min(10*time.Since(started)/length, 9)
+		after.residentMB[tenth] = max(after.residentMB[tenth], pages*os.Getpagesize()>>20)
 		text := fmt.Sprint("turn ", turns, strings.Repeat(" words", 40))
 		chat.say(text)
 		Equal(t, "event", s.await("message").Get("content").Str, text)
@@ -33,16 +42,15 @@ func soak(t *testing.T, length time.Duration) (after footprint) {
 			s.ok(tool, arguments)
 		}
 		time.Sleep(time.Duration(turns%4) * 40 * time.Millisecond) // both with the store held and let go
+		if turns%100 == 0 {
+			time.Sleep(300 * time.Millisecond) // a chat that never pauses is judged, and kept, as a whole
+		}
 	}
 	checkLetsGo(t, s)
-	process := fmt.Sprint("/proc/", s.Cmd.Process.Pid)
 	descriptors, _ := filepath.Glob(process + "/fd/*")
-	var size, pages int
-	_, err := fmt.Sscan(ReadFile(t, process+"/statm"), &size, &pages)
-	Must(t, err)
 	Must(t, s.Cmd.Process.Signal(syscall.SIGQUIT)) // Go lists its goroutines
 	_ = s.Wait()
-	after = footprint{pages * os.Getpagesize() >> 20, len(descriptors), strings.Count(s.stderr.String(), "\ngoroutine ")}
+	after.descriptors, after.goroutines = len(descriptors), strings.Count(s.stderr.String(), "\ngoroutine ")
 	t.Logf("after %v and %d turns: %+v", length, turns, after)
 	return after
 }
@@ -53,8 +61,8 @@ func TestSoak(t *testing.T) {
 		t.Skip("set HERMES_MCP_TEST_SOAK to a duration such as 10m")
 	}
 	early, late := soak(t, length/20), soak(t, length)
-	// The event log and the views fill up to their bounds.
-	if early.goroutines == 0 || late.goroutines > early.goroutines+2 || late.descriptors > early.descriptors || late.residentMB > early.residentMB+16 {
+	// The event log and the views take about four minutes to fill up to their bounds.
+	if early.goroutines == 0 || late.goroutines > early.goroutines+2 || late.descriptors > early.descriptors || late.residentMB[9] > late.residentMB[4]+2 {
 		t.Errorf("the server grew from %+v to %+v", early, late)
 	}
 }

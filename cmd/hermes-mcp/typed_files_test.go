@@ -34,7 +34,7 @@ func TestFilesThatPeopleType(t *testing.T) {
 		map[string]int{"Board>bord": 3, "Board>baord": 3, "repo_url>repo-url": 2, "sales>my board": 3, "owner>repo_alias": 1, ": r\n>: [r]\n": 2},
 	}, {
 		".hermes/channel_aliases.json", "{\"Telegram\":\n{\"7\": \"Lab\"}}", "call channels_list", `"target":"telegram:7"`,
-		map[string]int{`"Lab">Lab`: 2, `"Lab">7`: 2, `{"7": "Lab"}>["7"]`: 1},
+		map[string]int{`"Lab">Lab`: 2, `"Lab">7`: 2, `{"7": "Lab"}>["7"]`: 1, "Telegram>telegarm": 1, "Telegram>Whatsap": 1},
 	}} {
 		home := filepath.Join(t.TempDir(), ".hermes")
 		WriteFile(t, filepath.Join(home, "channel_directory.json"), "{}")

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/boardstore"
@@ -73,7 +72,7 @@ func (p *project) decode(text string) error {
 	}
 	for _, name := range []string{"repo_url", "board", "repo_aliases", "default_branch"} {
 		for pair := range slices.Chunk(root.Content, 2) {
-			if key := pair[0]; keys[name] == nil && isTypoOf(key.Value, name) {
+			if key := pair[0]; keys[name] == nil && hermeshome.IsTypoOf(key.Value, name) {
 				return fmt.Errorf("line %d: %s should be %s", key.Line, key.Value, name)
 			}
 		}
@@ -85,12 +84,6 @@ func (p *project) decode(text string) error {
 		return fmt.Errorf("line %d: %s", keys["board"].Line, problem.From(err).Message)
 	}
 	return nil
-}
-
-// isTypoOf reports whether word is name with a letter in five wrong, or with its letters out of order.
-func isTypoOf(word, name string) bool {
-	letters := func(text string) []rune { return slices.Sorted(slices.Values([]rune(text))) }
-	return levenshtein.ComputeDistance(word, name) <= len(name)/5 || slices.Equal(letters(word), letters(name))
 }
 
 func (p Projects) byRepo(repo string) (project, error) {

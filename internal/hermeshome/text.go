@@ -6,8 +6,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
+	"github.com/agnivade/levenshtein"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -42,4 +44,10 @@ func ReadOptional(path string) (string, error) {
 		return "", nil
 	}
 	return text, err
+}
+
+// IsTypoOf reports whether word is name with a letter in five wrong, or with its letters out of order.
+func IsTypoOf(word, name string) bool {
+	letters := func(text string) []rune { return slices.Sorted(slices.Values([]rune(text))) }
+	return word != name && (levenshtein.ComputeDistance(word, name) <= len(name)/5 || slices.Equal(letters(word), letters(name)))
 }
