@@ -51,16 +51,16 @@ func (n *notifier) rewatch() {
 	}
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	for before := ""; ; before = n.watched {
-		if n.watched != "" {
+	// A deeper folder may appear before a watch is in place, so the search is repeated under it.
+	for found := ""; ; found = n.watched {
+		nearest := filepath.Dir(n.path)
+		for n.watcher.Add(nearest) != nil && nearest != filepath.Dir(nearest) {
+			nearest = filepath.Dir(nearest)
+		}
+		if n.watched != "" && n.watched != nearest {
 			_ = n.watcher.Remove(n.watched) // it may have gone with its folder
 		}
-		n.watched = filepath.Dir(n.path)
-		for n.watcher.Add(n.watched) != nil && n.watched != filepath.Dir(n.watched) {
-			n.watched = filepath.Dir(n.watched)
-		}
-		// A deeper folder may have appeared before this watch was in place.
-		if n.watched == before || n.watched == filepath.Dir(n.path) {
+		if n.watched = nearest; nearest == found {
 			return
 		}
 	}

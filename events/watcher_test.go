@@ -3,10 +3,13 @@ package events
 import (
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
@@ -41,5 +44,25 @@ func TestEachWayOfWatchingIsEnough(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+// The folders appear while the notifier moves its watch down them, and later give way to others.
+func TestNotifierFindsAFileBelowNewFolders(t *testing.T) {
+	if !NotifyIsSafe {
+		t.Skip("this platform only polls")
+	}
+	top := filepath.Join(t.TempDir(), "a")
+	path := filepath.Join(top, "b", "c", "state.db")
+	n := newNotifier(path, true, slog.New(slog.DiscardHandler))
+	defer n.close()
+	for round := range 300 {
+		for _, dir := range []string{top, filepath.Join(top, "b"), filepath.Dir(path)} {
+			Must(t, os.Mkdir(dir, 0o700))
+			guestdb.Pause(time.Duration(round%100) * time.Microsecond)
+		}
+		Eventually(t, "the folder is watched", func() bool { return slices.Contains(n.watcher.WatchList(), filepath.Dir(path)) })
+		Must(t, os.RemoveAll(top))
+		Eventually(t, "the watch has moved up", func() bool { return slices.Equal(n.watcher.WatchList(), []string{filepath.Dir(top)}) })
 	}
 }
