@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/fsnotify/fsnotify"
 
@@ -22,6 +24,9 @@ type notifier struct {
 	// changes holds at most one wake-up, so a burst of writes costs one look.
 	changes chan struct{}
 
+	// firstOpened is when someone, perhaps we, last opened the database with nobody else attached.
+	firstOpened atomic.Pointer[time.Time]
+
 	watcher *fsnotify.Watcher // nil if notifications are off
 	done    sync.WaitGroup
 	mu      sync.Mutex
@@ -30,6 +35,7 @@ type notifier struct {
 
 func newNotifier(path string, enabled bool, logger *slog.Logger) *notifier {
 	n := &notifier{path: path, logger: logger, changes: make(chan struct{}, 1)}
+	n.firstOpened.Store(&time.Time{})
 	if !enabled || !NotifyIsSafe {
 		return n
 	}
@@ -96,7 +102,12 @@ func (n *notifier) concernsUs(event fsnotify.Event) bool {
 	case n.path:
 		return event.Op != fsnotify.Chmod
 	case n.path + "-wal":
-		return event.Has(fsnotify.Write)
+		return event.Has(fsnotify.Write | fsnotify.Remove)
+	case n.path + "-shm":
+		if event.Has(fsnotify.Write) { // the first to attach resets it; the others only map it
+			n.firstOpened.Store(new(time.Now()))
+		}
+		return false
 	case n.path + "-journal":
 		// Its creation gives us the length of the commit to open the store in.
 		return event.Has(fsnotify.Create | fsnotify.Remove)

@@ -1,6 +1,7 @@
 package events
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"sync/atomic"
@@ -23,6 +24,10 @@ const (
 	// for file systems whose stat lags.
 	routineCheck = 5 * time.Second
 	maxRetry     = 2 * time.Second
+	// slowestCommit is how long after its write a commit is still looked for, in case its fsync stalls.
+	slowestCommit = 30 * time.Second
+	// visit is how long a writer that is alone in a database is given to leave it again.
+	visit = 500 * time.Millisecond
 )
 
 // Outcome is what one look at a database found.
@@ -42,7 +47,7 @@ type Watcher struct {
 	lookOnce func(context.Context) (Outcome, error)
 	// waiting reports whether anyone is waiting for an event.
 	waiting func() bool
-	// settled, if set, is called once a change is over.
+	// settled, if set, is called when a change seems to be over.
 	settled func(context.Context)
 	logger  *slog.Logger
 
@@ -51,6 +56,7 @@ type Watcher struct {
 	stamp     guestdb.Stamp
 	freshness guestdb.Freshness
 	lastLook  time.Time
+	putOff    time.Time // since when a look is due
 	delay     time.Duration
 	err       atomic.Pointer[error]
 }
@@ -97,6 +103,8 @@ func (w *Watcher) Run(ctx context.Context) {
 	recheck := time.NewTimer(time.Hour)
 	defer recheck.Stop()
 
+	lookUnasked := func(reason string) { w.lookUnasked(ctx, reason, recheck, *notifier.firstOpened.Load()) }
+
 	w.look(ctx, "start", recheck)
 	for {
 		select {
@@ -104,19 +112,17 @@ func (w *Watcher) Run(ctx context.Context) {
 			return
 		case <-notifier.changes:
 			w.delay = 0
-			w.look(ctx, "file notification", recheck)
+			lookUnasked("file notification")
 		case <-tick.C:
 			tick.Reset(beat.Until(PollInterval))
 			if !w.db.Stamp().Equal(w.stamp) {
 				notifier.rewatch()
-				w.look(ctx, "mtime poll", recheck)
+				lookUnasked("mtime poll")
 			} else if w.waiting() && time.Since(w.lastLook) > routineCheck {
-				w.look(ctx, "routine check", recheck)
+				lookUnasked("routine check")
 			}
 		case <-recheck.C:
-			if w.look(ctx, "recheck", recheck); w.settled != nil && w.freshness.Holds(w.stamp) {
-				w.settled(ctx)
-			}
+			lookUnasked("recheck")
 		case reply := <-w.syncs:
 			replies := w.pendingRequests(reply)
 			if !w.freshness.Holds(w.db.Stamp()) {
@@ -126,6 +132,25 @@ func (w *Watcher) Run(ctx context.Context) {
 				reply <- w.Err()
 			}
 		}
+	}
+}
+
+// lookUnasked lets a writer's short visit pass first. The last one to leave folds the log
+// into the database, but not while we are attached, and a log left behind spoils a restore.
+func (w *Watcher) lookUnasked(ctx context.Context, reason string, recheck *time.Timer, firstOpened time.Time) {
+	w.putOff = cmp.Or(w.putOff, time.Now())
+	left := min(visit-time.Since(firstOpened), 2*visit-time.Since(w.putOff))
+	if _, hasLog := w.db.Stamp().LogAge(); hasLog && left > 0 {
+		w.db.Close()
+		recheck.Reset(left)
+		return
+	}
+	w.look(ctx, reason, recheck)
+	if w.settled != nil && reason == "recheck" && w.freshness.Holds(w.stamp) {
+		_ = w.safely(func() error { w.settled(ctx); return nil }) // the next call meets the same fault
+	}
+	if w.delay > laterRecheck {
+		w.db.Leave()
 	}
 }
 
@@ -144,11 +169,15 @@ func (w *Watcher) pendingRequests(first chan error) []chan error {
 func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) {
 	started, stamp := time.Now(), w.db.Stamp()
 	changed := !stamp.Equal(w.stamp)
-	outcome, err := w.safeLook(ctx)
+	var outcome Outcome
+	err := w.safely(func() (err error) {
+		outcome, err = w.lookOnce(ctx)
+		return err
+	})
 	if ctx.Err() != nil {
 		return
 	}
-	w.stamp, w.lastLook = stamp, started
+	w.stamp, w.lastLook, w.putOff = stamp, started, time.Time{}
 	if changed || outcome.Progress {
 		w.logger.Debug("watcher woke", "reason", reason, "file", w.db.Path(),
 			"new_rows", outcome.Progress, "took", time.Since(started))
@@ -179,6 +208,9 @@ func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) 
 	default:
 		if w.freshness.Confirm(stamp); w.freshness.Holds(stamp) {
 			recheck.Stop()
+			if age, hasLog := stamp.LogAge(); hasLog && guestdb.Settle < age && age < slowestCommit {
+				recheck.Reset(age)
+			}
 		} else if w.delay < time.Millisecond {
 			if !w.db.Rehearse(w.delay) {
 				guestdb.Pause(w.delay)
@@ -193,13 +225,13 @@ func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) 
 	}
 }
 
-func (w *Watcher) safeLook(ctx context.Context) (outcome Outcome, err error) {
+func (w *Watcher) safely(read func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = problem.New(problem.Internal, "Reading %s failed: %v", w.db.Path(), cause)
 		}
 	}()
-	return w.lookOnce(ctx)
+	return read()
 }
 
 // report logs a failure once, and the recovery from it.

@@ -71,7 +71,7 @@ func (c *catalog) invalidate() { c.sessionsChanged = true }
 func (r *reader) syncCatalog() error {
 	stamp := r.db.Stamp()
 	// A snapshot taken before the stamp says nothing about it.
-	stampIsOlder, mayHaveChanged := r.tx == nil, r.tx != nil || !r.catalog.freshness.Holds(stamp)
+	stampIsOlder, mayHaveChanged := r.tx == nil, r.tx != nil || !r.catalog.freshness.Holds(stamp) || r.catalog.head != r.state.head
 	if mayHaveChanged {
 		if err := r.observe(); err != nil {
 			return err

@@ -99,14 +99,14 @@ func TestResumingADeniedSessionShowsNothingOfIt(t *testing.T) {
 	old := denied.SessionID
 	denied.Reset()
 	allowed.Resume(old)
-	scope, err := chatscope.New(nil, []string{"slack:*", "telegarm:*"})
+	scope, err := chatscope.New(nil, []string{"slack:*", "irc:*"})
 	Must(t, err)
 	store := New(hermeshome.Home{Dir: home.Dir}, Options{Scope: scope})
 	defer store.Close()
 	Equal(t, "history", historyOf(t, store, allowed.Key), nil)
 	summary, err := store.Summarize(t.Context())
 	Must(t, err)
-	Equal(t, "globs that match nothing", summary.IdleGlobs, []string{"telegarm:*"})
+	Equal(t, "globs that match nothing", summary.IdleGlobs, []string{"irc:*"})
 }
 
 func TestOddRowsHideNoOthers(t *testing.T) {

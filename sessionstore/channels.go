@@ -11,7 +11,6 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/chatscope"
-	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
@@ -34,8 +33,11 @@ func (s *Store) Channels(ctx context.Context) (channels []Channel, warning *prob
 		r.directory.sync(parseDirectory)
 		r.aliases.sync(parseAliases)
 		if broken := errors.Join(r.directory.err, r.aliases.err); broken != nil {
-			warning = problem.New("channels_unreadable", "Channels or their names may be missing: %v", broken).
-				WithHint("Correct the JSON. Hermes rewrites channel_directory.json every five minutes.")
+			hint := "Correct that file; JSON takes only straight quotes."
+			if r.aliases.err == nil {
+				hint = "Try again later: Hermes rewrites that file every five minutes."
+			}
+			warning = problem.New("channels_unreadable", "Channels or their names may be missing: %v", broken).WithHint("%s", hint)
 		}
 		channels = slices.Clone(r.directory.value)
 		if !r.directory.loaded || r.options.Scope.Restricted() {
@@ -96,9 +98,6 @@ func parseAliases(file gjson.Result) (aliases []Channel) {
 
 func platformOf(key gjson.Result) string { return strings.ToLower(strings.TrimSpace(key.Str)) }
 
-// commonPlatforms are those whose misspelling is reported. Any other name may be a plugin's.
-var commonPlatforms = strings.Fields("telegram discord whatsapp slack signal matrix mattermost dingtalk feishu weixin bluebubbles")
-
 func faultOfAliases(file gjson.Result) (offset int, err error) {
 	const form = `write {"PLATFORM": {"CHAT_ID": "NAME"}}`
 	for platform, names := range file.ForEach {
@@ -108,10 +107,8 @@ func faultOfAliases(file gjson.Result) (offset int, err error) {
 		if !names.IsObject() {
 			return platform.Index, errors.New(form)
 		}
-		for _, meant := range commonPlatforms {
-			if hermeshome.IsTypoOf(platformOf(platform), meant) {
-				return platform.Index, fmt.Errorf("%q should be %q", platform.Str, meant)
-			}
+		if meant, misspelt := chatscope.MisspeltPlatform(platformOf(platform)); misspelt {
+			return platform.Index, fmt.Errorf("%q should be %q", platform.Str, meant)
 		}
 		for id, name := range names.ForEach {
 			if name.Type != gjson.String {

@@ -56,46 +56,54 @@ type List struct {
 // Conversations lists the conversations that match query.
 func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, err error) {
 	s.lastList.Store(&query)
-	return s.list(ctx, query)
-}
-
-// Refresh brings the catalog and the latest list up to date, so that the next
-// call need not. A failure is left for that call to report.
-func (s *Store) Refresh(ctx context.Context) {
-	_, _ = s.list(ctx, *cmp.Or(s.lastList.Load(), &ListQuery{}))
-}
-
-func (s *Store) list(ctx context.Context, query ListQuery) (list List, err error) {
-	err = s.read(ctx, func(r *reader) error {
-		if list.Warning = r.routingProblem(); list.Warning != nil && !r.catalog.file.loaded {
-			return list.Warning
-		}
-		if err := r.refreshRecency(); err != nil {
-			return err
-		}
-		if !query.Since.IsZero() {
-			if err := r.dateSessions(allSessions(r.catalog.recent)); err != nil {
-				return err
-			}
-		}
-		var page []*conversation
-		page, list.HasMore = r.catalog.page(query)
-		list.Warning = cmp.Or(list.Warning, r.catalog.unknownPlatform(query.Platform))
-		if err := r.refreshPreviews(page); problem.Is(err, guestdb.CodeCorrupt) {
-			list.Warning = problem.From(err) // one chat's damaged row need not hide the list
-		} else if err != nil {
-			return err
-		}
-		list.Conversations = make([]Conversation, len(page))
-		for i, conv := range page {
-			list.Conversations[i] = conv.describe()
-			if conv.preview.checked == r.catalog.version {
-				list.Conversations[i].Last = conv.preview.message
-			}
-		}
-		return nil
+	err = s.read(ctx, func(r *reader) (err error) {
+		list, err = r.list(query)
+		return err
 	})
 	return list, err
+}
+
+// Refresh checks the catalog and the latest list against the store, so that the
+// next call need not. A failure is left for that call to report.
+func (s *Store) Refresh(ctx context.Context) {
+	_ = s.withReader(ctx, func(r *reader) error {
+		r.catalog.freshness.Doubt()
+		if err := r.syncCatalog(); err != nil {
+			return err
+		}
+		_, err := r.list(*cmp.Or(s.lastList.Load(), &ListQuery{}))
+		return err
+	})
+}
+
+func (r *reader) list(query ListQuery) (list List, err error) {
+	if list.Warning = r.routingProblem(); list.Warning != nil && !r.catalog.file.loaded {
+		return list, list.Warning
+	}
+	if err := r.refreshRecency(); err != nil {
+		return list, err
+	}
+	if !query.Since.IsZero() {
+		if err := r.dateSessions(allSessions(r.catalog.recent)); err != nil {
+			return list, err
+		}
+	}
+	var page []*conversation
+	page, list.HasMore = r.catalog.page(query)
+	list.Warning = cmp.Or(list.Warning, r.catalog.unknownPlatform(query.Platform))
+	if err := r.refreshPreviews(page); problem.Is(err, guestdb.CodeCorrupt) {
+		list.Warning = problem.From(err) // one chat's damaged row need not hide the list
+	} else if err != nil {
+		return list, err
+	}
+	list.Conversations = make([]Conversation, len(page))
+	for i, conv := range page {
+		list.Conversations[i] = conv.describe()
+		if conv.preview.checked == r.catalog.version {
+			list.Conversations[i].Last = conv.preview.message
+		}
+	}
+	return list, nil
 }
 
 // Conversation describes the conversation with the given key.

@@ -1,7 +1,11 @@
 package sessionstore
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"os"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -79,4 +83,35 @@ func TestRefreshSparesTheNextListButNeverOutlivesAWrite(t *testing.T) {
 	Equal(t, "the store was not opened", p.store.state.version == snapshot, true)
 	p.act("> third")
 	Equal(t, "after a write", lastSaid(), "third")
+}
+
+func TestAJournalBesideAStoreAtRestIsLeftToSQLite(t *testing.T) {
+	p := newPlay(t, Current)
+	p.act("> first")
+	putToRest(t, p)
+	WriteFile(t, p.store.db.Path()+"-journal", "")
+	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
+}
+
+// Wherever a checkpoint falls, a sound store is read whole and is not called damaged.
+func TestCheckpointsUnderReadsWithoutLocks(t *testing.T) {
+	p := newPlay(t, Current)
+	p.act("> first")
+	var done atomic.Bool
+	var writing sync.WaitGroup
+	defer writing.Wait()
+	writing.Go(func() {
+		defer done.Store(true)
+		random, past := rand.New(rand.NewPCG(1, 1)), time.Now().Add(-time.Hour)
+		for i := range 150 {
+			p.home.Exec(fmt.Sprintf("CREATE TABLE t%d (a); DROP TABLE IF EXISTS t%d; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)", i+10, i))
+			past = past.Add(time.Second)
+			_ = os.Chtimes(p.store.db.Path(), past, past) // otherwise the reads take locks
+			time.Sleep(time.Duration(random.IntN(4000)) * time.Microsecond)
+		}
+	})
+	for !done.Load() {
+		Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
+		p.store.Close()
+	}
 }

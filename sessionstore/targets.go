@@ -62,11 +62,22 @@ func (s *Store) ResolveChat(ctx context.Context, chat chatscope.Chat) (Destinati
 
 // UnknownTarget is the error for a target that has no valid form.
 func (s *Store) UnknownTarget(ctx context.Context, target string) error {
-	known, _, _ := s.Channels(ctx) // they are only suggestions
+	known := s.KnownChats(ctx)
 	if named := slices.DeleteFunc(slices.Clone(known), func(c Channel) bool { return normalName(c.Name) != normalName(target) }); len(named) > 0 {
 		known = named
 	}
 	return targetProblem(CodeUnknownTarget, "Unknown target", target, known)
+}
+
+// KnownChats returns the channels, and the conversations' chats, which the directory
+// lags behind. It is for suggestions, so it passes over what cannot be read.
+func (s *Store) KnownChats(ctx context.Context) []Channel {
+	known, _, _ := s.Channels(ctx)
+	_ = s.read(ctx, func(r *reader) error {
+		known = append(known, r.catalog.channels()...)
+		return nil
+	})
+	return known
 }
 
 func (s *Store) locate(ctx context.Context, pick func(*reader, []Channel) (Channel, error)) (found Destination, err error) {

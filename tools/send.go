@@ -123,7 +123,7 @@ func (h sendHandlers) destination(ctx context.Context, target string) (to sessio
 			WithHint("Name the chat, with a target from channels_list.")
 	}
 	// A name without its platform would cost seconds, only for Hermes to refuse it.
-	channels, _, _ := h.Store.Channels(ctx) // without them Hermes decides
+	channels := h.Store.KnownChats(ctx)
 	if slices.ContainsFunc(channels, func(c sessionstore.Channel) bool { return strings.EqualFold(c.Name, platform) }) &&
 		!slices.ContainsFunc(channels, func(c sessionstore.Channel) bool { return c.Chat.Platform == platform }) {
 		return to, "", h.Store.UnknownTarget(ctx, target)

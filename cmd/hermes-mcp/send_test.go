@@ -52,6 +52,7 @@ func TestTargets(t *testing.T) {
 		"telegram:Sam": "ambiguous_target telegram:2 telegram:3", "discord:#general": "ambiguous_target discord:11 discord:12",
 		"discord:#dev": "unknown_target discord:13", "telegram:": "unknown_target", "telegram:1001:abc": "unknown_target", "telegram:#": "unknown_target", "--help": "unknown_target",
 		"agent:main:telegram:dm:9": "not_found", "mattermost:#town-square": "companion_unavailable home", "mattermost:777:55": "unknown_target",
+		"Lobby": "unknown_target matrix:!room", "Jam": "unknown_target discord:900",
 	})
 	scoped := serve(t, home.Dir, "--hermes-bin", cli.Path, "--deny-chat", "telegram:1001,telegram:3,discord:11")
 	check(scoped, map[string]string{

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/match"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	"github.com/hermes-mcp/hermes-mcp/internal/problem"
 )
 
@@ -75,8 +76,24 @@ func parseGlobs(flag string, globs []string) ([]string, error) {
 				WithHint("Write platform:chat_id, as in telegram:12345 or 'discord:*'; only * and ? are special. " +
 					"`hermes-mcp call channels_list` shows the ids.")
 		}
+		if meant, misspelt := MisspeltPlatform(platform); misspelt && !strings.ContainsAny(platform, "*?") {
+			return nil, problem.New(problem.InvalidArgument, "%s %q looks like a typo", flag, glob).
+				WithHint("Write %s, or '%s*:%s' if a plugin's platform has that name.", meant, platform, id)
+		}
 	}
 	return parsed, nil
+}
+
+var commonPlatforms = strings.Fields("telegram discord whatsapp slack signal matrix mattermost dingtalk feishu weixin bluebubbles")
+
+// MisspeltPlatform returns the common platform that name is a typo of. Any other name may be a plugin's.
+func MisspeltPlatform(name string) (meant string, misspelt bool) {
+	for _, meant := range commonPlatforms {
+		if hermeshome.IsTypoOf(name, meant) {
+			return meant, true
+		}
+	}
+	return "", false
 }
 
 // Restricted reports whether any chat can be out of view.

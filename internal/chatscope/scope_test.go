@@ -32,7 +32,7 @@ func TestAllows(t *testing.T) {
 }
 
 func TestGlobThatMatchesNothingIsRefused(t *testing.T) {
-	for _, glob := range []string{"", "telegram", "12345", "telegram:", ":1", "slack:#general", "agent:main:telegram:dm:1", "telegram:[12]"} {
+	for _, glob := range []string{"", "telegram", "12345", "telegram:", ":1", "slack:#general", "agent:main:telegram:dm:1", "telegram:[12]", "telegarm:*", "Whatsap:1"} {
 		if _, err := New(nil, []string{glob}); err == nil {
 			t.Errorf("%q was accepted", glob)
 		}

@@ -65,6 +65,16 @@ func (db *DB) Close() {
 	}
 }
 
+// Leave is Close, unless a read has asked to keep the connection warm.
+func (db *DB) Leave() {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	if db.idle != nil && time.Now().After(db.idle.keepUntil) {
+		db.idle.close()
+		db.idle = nil
+	}
+}
+
 // Mode says how a read is kept from seeing part of a write.
 type Mode int
 
@@ -106,12 +116,12 @@ func (db *DB) tryBegin(ctx context.Context, mode Mode) (*Tx, error) {
 	if stamp.err != nil {
 		return nil, stamp.err
 	}
-	optimistic := mode == Optimistic && stamp.atRest()
+	optimistic := mode == Optimistic && stamp.atRest() && !db.hasJournal()
 	if conn := db.takeIdle(); conn != nil {
 		// SQLite would not notice that the file was replaced or overwritten. With a
 		// journal beside it, the change is the owner's commit, which it does notice.
 		unchanged, wasCommitting := conn.opened.file.Equal(stamp.file), conn.committing
-		conn.committing = !stamp.wal.Exists() && !stamp.emptyLog && exists(db.path+"-journal")
+		conn.committing = !stamp.wal.Exists() && !stamp.emptyLog && db.hasJournal()
 		usable := unchanged || conn.opened.SameFile(stamp) && (wasCommitting || conn.committing)
 		if conn.detached {
 			usable = unchanged && optimistic
@@ -139,7 +149,7 @@ func (db *DB) beginDetached(ctx context.Context, stamp Stamp) (*Tx, error) {
 	switch {
 	case stamp.wal.Exists():
 		return nil, errOrphanedLog
-	case exists(db.path + "-journal"):
+	case db.hasJournal():
 		return nil, errChanged
 	}
 	return db.openAndBegin(ctx, stamp, true)
@@ -162,7 +172,7 @@ func (db *DB) openAndBegin(ctx context.Context, stamp Stamp, detached bool) (*Tx
 	}
 	return db.beginOn(ctx, &connection{
 		id: connectionCount.Add(1), pool: pool, conn: conn, opened: stamp, detached: detached,
-		committing: exists(db.path + "-journal"),
+		committing: db.hasJournal(),
 		statements: map[string]*sqlx.Stmt{},
 	})
 }
@@ -183,6 +193,9 @@ func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
 	}
 	if err != nil {
 		if tx.failed = !isTransient(err); conn.detached {
+			if !db.Stamp().Equal(conn.opened) {
+				err = errChanged // what looked damaged was half written
+			}
 			conn.close()
 		} else {
 			tx.release()

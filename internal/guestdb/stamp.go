@@ -40,6 +40,11 @@ func (s Stamp) Equal(other Stamp) bool { return s.file.Equal(other.file) && s.wa
 // stat showing it: the usual state of a store with a log while its owner is down.
 func (s Stamp) atRest() bool { return s.emptyLog && s.taken.Sub(s.file.ModTime()) > Settle }
 
+// LogAge returns how long ago the write-ahead log was written, if it holds anything.
+func (s Stamp) LogAge() (age time.Duration, hasLog bool) {
+	return s.taken.Sub(s.wal.ModTime()), s.wal.Exists()
+}
+
 // Exists reports whether there was a database file.
 func (s Stamp) Exists() bool { return s.file.Exists() }
 
@@ -71,6 +76,8 @@ func (f *Freshness) Confirm(stamp Stamp) {
 }
 
 func (db *DB) hasSidecars() bool { return exists(db.path+"-wal") && exists(db.path+"-shm") }
+
+func (db *DB) hasJournal() bool { return exists(db.path + "-journal") }
 
 func exists(path string) bool {
 	_, err := filestamp.Of(path)

@@ -33,7 +33,7 @@ type Tx struct {
 // Version returns the snapshot's version.
 func (tx *Tx) Version() Version { return tx.version }
 
-// Opened returns the files' stamp from when the connection was made.
+// Opened returns the files' stamp from just before the read began.
 func (tx *Tx) Opened() Stamp { return tx.conn.opened }
 
 // Each calls visit for every row of an indexed query. Cancellation is noticed
