@@ -173,7 +173,8 @@ func (t *trial) timeSearches() {
 // rest lets the server idle. It first has the store read by another process, since
 // some machines drop unused pages from their cache, and would time the disk.
 func (t *trial) rest() {
-	t.check(exec.Command("cat", filepath.Join(t.home, "state.db")).Run())
+	files, _ := filepath.Glob(filepath.Join(t.home, "state.db*")) // the pattern is valid
+	t.check(exec.Command("cat", files...).Run())
 	time.Sleep(*idle)
 }
 

@@ -63,19 +63,6 @@ func (s *Store) Conversations(ctx context.Context, query ListQuery) (list List, 
 	return list, err
 }
 
-// Refresh checks the catalog and the latest list against the store, so that the
-// next call need not. A failure is left for that call to report.
-func (s *Store) Refresh(ctx context.Context) {
-	_ = s.withReader(ctx, func(r *reader) error {
-		r.catalog.freshness.Doubt()
-		if err := r.syncCatalog(); err != nil {
-			return err
-		}
-		_, err := r.list(*cmp.Or(s.lastList.Load(), &ListQuery{}))
-		return err
-	})
-}
-
 func (r *reader) list(query ListQuery) (list List, err error) {
 	if list.Warning = r.routingProblem(); list.Warning != nil && !r.catalog.file.loaded {
 		return list, list.Warning

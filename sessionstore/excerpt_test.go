@@ -87,13 +87,16 @@ func TestTotalInSessionFollowsEveryRewrite(t *testing.T) {
 		p.chat.Say(RoleUser, jsonPrefix+`[{"type":"image_url","image_url":{"url":"https://example.org/a.png"}}]`)
 		p.chat.Say(RoleAssistant, "")
 		for _, line := range randomScript(random, []string{"retry", "undo", "compact", "reset"})[:30] {
-			p.act(line)
+			if p.act(line); random.IntN(2) == 0 {
+				p.store.Refresh(t.Context())
+			}
 			var want []int
 			p.home.Select(&want, "SELECT count(*) FROM messages WHERE session_id = ? AND active AND role <> 'tool' AND length(content) > 0", p.chat.SessionID)
 			page, err := p.store.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1})
 			Must(t, err)
 			Equal(t, "after "+line, page.TotalInSession, want[0])
 			fresh := open(t, p.home)
+			Equal(t, "history after "+line, historyOf(t, p.store, p.chat.Key), historyOf(t, open(t, p.home), p.chat.Key))
 			page, err = fresh.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1 + random.IntN(12)})
 			fresh.Close()
 			Must(t, err)
