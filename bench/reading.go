@@ -22,6 +22,8 @@ const (
 	chatsTimed = 20
 	rounds     = 5
 	idleCalls  = 5
+	// firstReads is larger, since what a first read costs differs from chat to chat.
+	firstReads = 15
 	// pause lets a server let go of the store between two writes.
 	pause        = 150 * time.Millisecond
 	liveInterval = 20 * time.Millisecond
@@ -190,10 +192,10 @@ func (t *trial) timeAfterIdling() {
 			t.rest()
 			call()
 		}
-		if unread := chatsTimed + i; unread < t.shape.chats {
-			t.rest()
-			t.read("messages_read after idling, a chat's first", unread)
-		}
+	}
+	for unread := chatsTimed; unread < min(chatsTimed+firstReads, t.shape.chats); unread++ {
+		t.rest()
+		t.read("messages_read after idling, a chat's first", unread)
 	}
 }
 
@@ -229,7 +231,7 @@ func (t *trial) timeAfterWrites() {
 			func() { t.list("conversations_list after a write and idling") },
 			func() { t.read("messages_read after a write and idling", i%t.chats()) },
 		}
-		if unread := chatsTimed + idleCalls + i; unread < t.shape.chats {
+		if unread := chatsTimed + firstReads + i; unread < t.shape.chats {
 			calls = append(calls, func() { t.read("messages_read after a write and idling, a chat's first", unread) })
 		}
 		for _, call := range calls {
