@@ -47,11 +47,14 @@ func (r *reader) countLive(s *session) (int, error) {
 			return 0, err
 		}
 	}
-	after, before := count.lastLive, int64(math.MaxInt64)
-	if !known {
-		if after, count = 0, (liveCount{}); r.liveEnd.session == s {
-			before, count = r.liveEnd.first, r.liveEnd.liveCount
-		}
+	var after, before int64 = 0, math.MaxInt64
+	switch {
+	case known:
+		after = count.lastLive
+	case r.liveEnd.session == s:
+		before, count = r.liveEnd.first, r.liveEnd.liveCount
+	default:
+		count = liveCount{}
 	}
 	if before > 0 {
 		if err := r.addLive(&count, s, after, before); err != nil {

@@ -95,18 +95,22 @@ func orDefault(columns map[string]bool, name, fallback string) string {
 	return fmt.Sprintf("coalesce(%s, %s)", name, fallback)
 }
 
-func (s *schema) describeMessages(columns map[string]bool) {
-	column := func(name string) string {
-		if columns[name] {
-			return name
-		}
-		return "NULL"
+// orNull is SQL for a column's value, or for NULL where the column is absent.
+func orNull(columns map[string]bool, name string) string {
+	if columns[name] {
+		return name
 	}
-	s.active = "(" + column("active") + " IS NOT 0)"
-	s.undone = fmt.Sprintf("(NOT %s AND %s IS NOT TRUE)", s.active, column("compacted"))
-	s.flags = fmt.Sprintf("CASE WHEN %s THEN %d WHEN %s THEN 0 ELSE %d END + CASE WHEN %s THEN %d ELSE 0 END",
-		s.active, rowActive, column("compacted"), rowUndone, column("observed"), rowObserved) +
-		fmt.Sprintf(" + CASE WHEN %[1]s = 'hidden' THEN %d WHEN %[1]s <> '' THEN %[3]d ELSE 0 END", column("display_kind"), rowHidden, rowBookkeeping)
+	return "NULL"
+}
+
+func (s *schema) describeMessages(columns map[string]bool) {
+	s.active = "(" + orNull(columns, "active") + " IS NOT 0)"
+	s.undone = fmt.Sprintf("(NOT %s AND %s IS NOT TRUE)", s.active, orNull(columns, "compacted"))
+	s.flags = strings.Join([]string{
+		fmt.Sprintf("CASE WHEN %s THEN %d WHEN %s THEN 0 ELSE %d END", s.active, rowActive, orNull(columns, "compacted"), rowUndone),
+		fmt.Sprintf("CASE WHEN %s THEN %d ELSE 0 END", orNull(columns, "observed"), rowObserved),
+		fmt.Sprintf("CASE WHEN %[1]s = 'hidden' THEN %[2]d WHEN %[1]s <> '' THEN %[3]d ELSE 0 END", orNull(columns, "display_kind"), rowHidden, rowBookkeeping),
+	}, " + ")
 	s.hasUID, s.activeOfRow = columns["message_uid"], viaIndex(s.active)
 
 	// Tool output is most of a store's bytes, and never shown.
