@@ -62,7 +62,8 @@ func TestSoak(t *testing.T) {
 	}
 	early, late := soak(t, length/20), soak(t, length)
 	// The event log and the views take about four minutes to fill up to their bounds.
-	if early.goroutines == 0 || late.goroutines > early.goroutines+2 || late.descriptors > early.descriptors || late.residentMB[9] > late.residentMB[4]+2 {
+	grew := late.residentMB[9] > early.residentMB[9]+16 || late.residentMB[9] > late.residentMB[4]+2
+	if early.goroutines == 0 || late.goroutines > early.goroutines+2 || late.descriptors > early.descriptors || grew {
 		t.Errorf("the server grew from %+v to %+v", early, late)
 	}
 }
