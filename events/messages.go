@@ -78,10 +78,11 @@ func (f *Feed) Sync(ctx context.Context) error {
 	return f.Watcher.Sync(ctx)
 }
 
-// Close stops following.
+// Close stops following, and lets go of the store.
 func (f *Feed) Close() {
 	f.stop()
 	f.stopped.Wait()
+	f.store.Close()
 }
 
 func (f *Feed) look(ctx context.Context) (outcome Outcome, err error) {

@@ -18,6 +18,8 @@ type storeState struct {
 	lastSession string
 }
 
+const headColumn = `max(coalesce((SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'), 0), coalesce((SELECT max(id) FROM messages), 0))`
+
 // observe opens a snapshot and brings the schema and state up to it. A store
 // that was replaced, by rename or in place, starts a new generation.
 func (r *reader) observe() error {
@@ -34,8 +36,7 @@ func (r *reader) observe() error {
 		return err
 	}
 	var lastRowNow string
-	err := r.get(`SELECT
-			coalesce((SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'), 0),
+	err := r.get(`SELECT `+headColumn+`,
 			coalesce((SELECT max(id) FROM messages), 0),
 			coalesce((SELECT session_id FROM messages ORDER BY id DESC LIMIT 1), ''),
 			coalesce((SELECT session_id FROM messages WHERE id = ?), ?)`,
@@ -43,7 +44,6 @@ func (r *reader) observe() error {
 	if err != nil {
 		return err
 	}
-	now.head = max(now.head, now.lastRow)
 	if !sameFile || now.head < before.head || lastRowNow != before.lastSession {
 		now.generation++
 		r.forgetViews()

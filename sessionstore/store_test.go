@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -12,16 +13,28 @@ import (
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 )
 
-// putToRest leaves the store as it is a while after Hermes has stopped.
+var restingTimes atomic.Int64
+
+// putToRest leaves the store as it is a while after the last write.
 func putToRest(t *testing.T, p *play) {
-	p.store.Close()
-	p.home.Exec("PRAGMA wal_checkpoint(TRUNCATE)")
-	past := time.Now().Add(-time.Hour)
-	Must(t, os.Chtimes(p.store.db.Path(), past, past))
+	past := time.Now().Add(time.Duration(restingTimes.Add(1))*time.Millisecond - time.Hour)
+	for _, path := range []string{p.store.db.Path(), p.store.db.Path() + "-wal"} {
+		if err := os.Chtimes(path, past, past); err != nil {
+			t.Error(err)
+		}
+	}
+	p.store.Refresh(t.Context())
+}
+
+func needStandby(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("reads without locks need OFD locks")
+	}
 }
 
 // A store at rest is read without locks. Whenever a write comes, the answer is that of one snapshot.
 func TestAWriteDuringAReadOfAStoreAtRest(t *testing.T) {
+	needStandby(t)
 	for name, write := range map[string]func(*play){
 		"none":         func(*play) {},
 		"commit":       func(p *play) { p.act("> second") },
@@ -40,6 +53,7 @@ func TestAWriteDuringAReadOfAStoreAtRest(t *testing.T) {
 			var page Page
 			runs := 0
 			Must(t, p.store.readConversation(t.Context(), p.chat.Key, func(r *reader, conv *conversation) error {
+				Must(t, r.begin())
 				if runs++; runs == 1 {
 					write(p) // a locked read would hold up the checkpoints
 				}
@@ -59,7 +73,7 @@ func TestAStoreAtRestIsNotReadFromMemoryOnceItWakes(t *testing.T) {
 	p.follow()
 	for _, line := range []string{"> first", "< second", "undo", "> third"} {
 		putToRest(t, p)
-		historyOf(t, p.store, p.chat.Key) // its connection lingers
+		historyOf(t, p.store, p.chat.Key)
 		p.act(line)
 		Equal(t, "after "+line, historyOf(t, p.store, p.chat.Key), historyOf(t, open(t, p.home), p.chat.Key))
 	}
@@ -76,7 +90,6 @@ func TestRefreshSparesTheNextListButNeverOutlivesAWrite(t *testing.T) {
 	lastSaid()
 	p.act("< second")
 	putToRest(t, p)
-	p.store.Refresh(t.Context())
 	p.store.Close()
 	snapshot := p.store.state.version
 	Equal(t, "after the refresh", lastSaid(), "second")
@@ -88,9 +101,27 @@ func TestRefreshSparesTheNextListButNeverOutlivesAWrite(t *testing.T) {
 func TestAJournalBesideAStoreAtRestIsLeftToSQLite(t *testing.T) {
 	p := newPlay(t, Current)
 	p.act("> first")
-	putToRest(t, p)
 	WriteFile(t, p.store.db.Path()+"-journal", "")
+	putToRest(t, p)
 	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
+}
+
+// A writer that is killed in its fsync leaves a whole commit in the log, which the -shm file never names.
+func TestACommitThatWasNeverPublishedIsNotRead(t *testing.T) {
+	needStandby(t)
+	p := newPlay(t, Current)
+	p.act("> first")
+	index, err := os.OpenFile(p.store.db.Path()+"-shm", os.O_RDWR, 0)
+	Must(t, err)
+	defer index.Close()
+	header := make([]byte, 96)
+	_, err = index.ReadAt(header, 0)
+	Must(t, err)
+	p.chat.Say("user", "lost")
+	_, err = index.WriteAt(header, 0)
+	Must(t, err)
+	putToRest(t, p)
+	Equal(t, "history", historyOf(t, p.store, p.chat.Key), []string{"first"})
 }
 
 // Wherever a checkpoint falls, a sound store is read whole and is not called damaged.
@@ -102,16 +133,14 @@ func TestCheckpointsUnderReadsWithoutLocks(t *testing.T) {
 	defer writing.Wait()
 	writing.Go(func() {
 		defer done.Store(true)
-		random, past := rand.New(rand.NewPCG(1, 1)), time.Now().Add(-time.Hour)
+		random := rand.New(rand.NewPCG(1, 1))
 		for i := range 150 {
 			p.home.Exec(fmt.Sprintf("CREATE TABLE t%d (a); DROP TABLE IF EXISTS t%d; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)", i+10, i))
-			past = past.Add(time.Second)
-			_ = os.Chtimes(p.store.db.Path(), past, past) // otherwise the reads take locks
+			putToRest(t, p)
 			time.Sleep(time.Duration(random.IntN(4000)) * time.Microsecond)
 		}
 	})
 	for !done.Load() {
 		Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
-		p.store.Close()
 	}
 }

@@ -71,6 +71,6 @@ func (a *app) beginFollowing(ctx context.Context) {
 	}
 	if slices.Contains(a.Toolsets, tools.Messaging) {
 		// The first call then finds the list of chats read, or reports the failure itself.
-		go a.Store.Summarize(context.WithoutCancel(ctx)) //nolint:errcheck // see above
+		go a.Store.Refresh(context.WithoutCancel(ctx))
 	}
 }

@@ -2,9 +2,12 @@ package guestdb
 
 import (
 	"context"
+	"database/sql"
+	"errors"
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	"modernc.org/sqlite"
 )
 
 func (db *DB) takeIdle() *connection {
@@ -69,7 +72,9 @@ type connection struct {
 	conn       *sqlx.Conn
 	statements map[string]*sqlx.Stmt
 	opened     Stamp
-	detached   bool
+	// detached says that it reads without locks, and files that it is a standby.
+	detached bool
+	files    *restingFiles
 	// firstVersion is that of the first read; script holds the queries run on later ones.
 	firstVersion Version
 	sawCommit    bool
@@ -78,6 +83,19 @@ type connection struct {
 	committing bool
 	keepUntil  time.Time
 	timer      *time.Timer
+}
+
+func connect(ctx context.Context, address string, opened Stamp) (*connection, error) {
+	connector, err := sqlite.NewConnector(address)
+	if err != nil {
+		return nil, err
+	}
+	pool := sqlx.NewDb(sql.OpenDB(connector), "sqlite")
+	conn, err := pool.Connx(context.WithoutCancel(ctx))
+	if err != nil {
+		return nil, errors.Join(err, pool.Close())
+	}
+	return &connection{id: connectionCount.Add(1), pool: pool, conn: conn, opened: opened, statements: map[string]*sqlx.Stmt{}}, nil
 }
 
 func (c *connection) prepare(query string) (*sqlx.Stmt, error) {
@@ -103,4 +121,7 @@ func (c *connection) close() {
 	}
 	_ = c.conn.Close()
 	_ = c.pool.Close()
+	if c.files != nil {
+		c.files.close()
+	}
 }

@@ -3,14 +3,12 @@
 // A guest never writes, keeps its transactions short and lets go of the file
 // when idle: a reader that stays attached keeps the owner's write-ahead log
 // alive, which corrupts a later restore, and makes Hermes postpone repairs.
-// The files are never opened outside SQLite, because closing any descriptor
+// Only a standby opens the files outside SQLite, because closing any descriptor
 // drops the whole process's POSIX locks.
 package guestdb
 
 import (
 	"context"
-	"database/sql"
-	"errors"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -32,12 +30,11 @@ const (
 	LockWait = 2 * time.Second
 )
 
-var (
-	connectionCount atomic.Int64
-	// useOFDLocks ties locks to our descriptors rather than to the process,
-	// where the platform can; elsewhere the refusal leaves the default in place.
-	useOFDLocks = sync.OnceFunc(func() { _, _ = sqlite.OFDLocking(true) })
-)
+var connectionCount atomic.Int64
+
+// OFD locks belong to a descriptor rather than to the process. They can be asked
+// for only before SQLite's first lock on any file, and only Linux grants them.
+func init() { _, _ = sqlite.OFDLocking(true) }
 
 // DB is a SQLite file that someone else owns. It is safe for concurrent use,
 // and the file need not exist yet.
@@ -50,6 +47,9 @@ type DB struct {
 	idle   *connection
 	// script holds the queries that followed the latest commit seen, in order.
 	script []string
+
+	// standby is nil while a read has it.
+	standby atomic.Pointer[connection]
 }
 
 // New returns a DB for the file at the absolute path. Nothing is opened.
@@ -63,9 +63,12 @@ func (db *DB) Close() {
 	if conn := db.takeIdle(); conn != nil {
 		conn.close()
 	}
+	if conn := db.standby.Swap(nil); conn != nil {
+		conn.close()
+	}
 }
 
-// Leave is Close, unless a read has asked to keep the connection warm.
+// Leave lets go of the file, unless a read has asked to keep the connection warm.
 func (db *DB) Leave() {
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -81,8 +84,7 @@ type Mode int
 const (
 	// Locked takes SQLite's locks, wherever that cannot harm the owner.
 	Locked Mode = iota
-	// Optimistic takes none on a store at rest, which spares a third of the
-	// time to open it. The caller repeats the read if End fails.
+	// Optimistic uses the standby, if there is one. The caller repeats the read if End fails.
 	Optimistic
 )
 
@@ -116,24 +118,24 @@ func (db *DB) tryBegin(ctx context.Context, mode Mode) (*Tx, error) {
 	if stamp.err != nil {
 		return nil, stamp.err
 	}
-	optimistic := mode == Optimistic && stamp.atRest() && !db.hasJournal()
+	if mode == Optimistic {
+		if tx := db.beginOnStandby(ctx, stamp); tx != nil {
+			return tx, nil
+		}
+	}
 	if conn := db.takeIdle(); conn != nil {
 		// SQLite would not notice that the file was replaced or overwritten. With a
 		// journal beside it, the change is the owner's commit, which it does notice.
 		unchanged, wasCommitting := conn.opened.file.Equal(stamp.file), conn.committing
 		conn.committing = !stamp.wal.Exists() && !stamp.emptyLog && db.hasJournal()
-		usable := unchanged || conn.opened.SameFile(stamp) && (wasCommitting || conn.committing)
-		if conn.detached {
-			usable = unchanged && optimistic
-		}
-		if usable {
+		if unchanged || conn.opened.SameFile(stamp) && (wasCommitting || conn.committing) {
 			conn.opened = stamp
 			return db.beginOn(ctx, conn)
 		}
 		conn.close()
 	}
 	// Sidecars made by another user would lock the owner out of its own store.
-	if optimistic || !ownsOrRoot(stamp.file.Info()) && !db.hasSidecars() {
+	if !ownsOrRoot(stamp.file.Info()) && !db.hasSidecars() {
 		return db.beginDetached(ctx, stamp)
 	}
 	tx, err := db.openAndBegin(ctx, stamp, false)
@@ -156,25 +158,16 @@ func (db *DB) beginDetached(ctx context.Context, stamp Stamp) (*Tx, error) {
 }
 
 func (db *DB) openAndBegin(ctx context.Context, stamp Stamp, detached bool) (*Tx, error) {
-	useOFDLocks()
 	options := "mode=ro&_pragma=query_only(1)"
 	if detached {
 		options += "&immutable=1"
 	}
-	connector, err := sqlite.NewConnector(FileURL(db.path, options))
+	conn, err := connect(ctx, FileURL(db.path, options), stamp)
 	if err != nil {
 		return nil, err
 	}
-	pool := sqlx.NewDb(sql.OpenDB(connector), "sqlite")
-	conn, err := pool.Connx(context.WithoutCancel(ctx))
-	if err != nil {
-		return nil, errors.Join(err, pool.Close())
-	}
-	return db.beginOn(ctx, &connection{
-		id: connectionCount.Add(1), pool: pool, conn: conn, opened: stamp, detached: detached,
-		committing: db.hasJournal(),
-		statements: map[string]*sqlx.Stmt{},
-	})
+	conn.detached, conn.committing = detached, db.hasJournal()
+	return db.beginOn(ctx, conn)
 }
 
 func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
@@ -192,13 +185,13 @@ func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
 		err, conn.firstVersion = conn.exec("PRAGMA cache_size = -600"), tx.version
 	}
 	if err != nil {
-		if tx.failed = !isTransient(err); conn.detached {
+		if conn.detached {
 			if !db.Stamp().Equal(conn.opened) {
 				err = errChanged // what looked damaged was half written
 			}
 			conn.close()
 		} else {
-			tx.release()
+			tx.release(isTransient(err))
 		}
 		return nil, err
 	}

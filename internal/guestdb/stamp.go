@@ -36,9 +36,17 @@ func (db *DB) Stamp() Stamp {
 // Equal reports whether stat shows no change between the two.
 func (s Stamp) Equal(other Stamp) bool { return s.file.Equal(other.file) && s.wal.Equal(other.wal) }
 
-// atRest reports whether the file holds all the data, and cannot change without
-// stat showing it: the usual state of a store with a log while its owner is down.
-func (s Stamp) atRest() bool { return s.emptyLog && s.taken.Sub(s.file.ModTime()) > Settle }
+// atRest reports whether the files are too old to change without stat showing it.
+func (s Stamp) atRest() bool {
+	return s.taken.Sub(s.file.ModTime()) > Settle && s.taken.Sub(s.wal.ModTime()) > Settle
+}
+
+func (s Stamp) logSize() int64 {
+	if !s.wal.Exists() {
+		return 0
+	}
+	return s.wal.Info().Size()
+}
 
 // LogAge returns how long ago the write-ahead log was written, if it holds anything.
 func (s Stamp) LogAge() (age time.Duration, hasLog bool) {
@@ -70,9 +78,8 @@ func (f *Freshness) Confirm(stamp Stamp) {
 	if f.firstSeen.IsZero() || !f.stamp.Equal(stamp) {
 		f.stamp, f.firstSeen = stamp, stamp.taken
 	}
-	old := func(t time.Time) bool { return stamp.taken.Sub(t) > Settle }
 	// Our own clock settles it too, for files dated in the future.
-	f.settled = old(f.firstSeen) || old(stamp.file.ModTime()) && old(stamp.wal.ModTime())
+	f.settled = stamp.atRest() || stamp.taken.Sub(f.firstSeen) > Settle
 }
 
 func (db *DB) hasSidecars() bool { return exists(db.path+"-wal") && exists(db.path+"-shm") }

@@ -1,12 +1,14 @@
 package guestdb
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // readLimit ends a read that would otherwise keep the owner waiting.
@@ -27,7 +29,8 @@ type Tx struct {
 	conn    *connection
 	ctx     context.Context
 	version Version
-	failed  bool
+	// failure is the first error of a query.
+	failure error
 }
 
 // Version returns the snapshot's version.
@@ -60,7 +63,7 @@ func (tx *Tx) Search(ctx context.Context, query string, args []any, visit func(*
 }
 
 func (tx *Tx) each(ctx context.Context, query string, args []any, visit func(*sqlx.Rows) error) (err error) {
-	defer func() { tx.failed = tx.failed || err != nil }()
+	defer func() { tx.failure = cmp.Or(tx.failure, err) }()
 	stmt, err := tx.conn.prepare(query)
 	if err != nil {
 		return err
@@ -99,19 +102,29 @@ func (tx *Tx) KeepWarm() { tx.conn.keepUntil = time.Now().Add(linger) }
 
 // End finishes the read. An error means that what was read cannot be trusted.
 func (tx *Tx) End() error {
-	if conn := tx.conn; conn.detached && !tx.db.Stamp().Equal(conn.opened) {
+	conn := tx.conn
+	switch {
+	case !conn.detached:
+		tx.release(tx.failure == nil)
+	case !tx.db.Stamp().Equal(conn.opened):
 		conn.close()
 		return tx.db.explain(errChanged)
+	case conn.files == nil:
+		conn.close()
+	case errorCode(tx.failure) != sqlite3.SQLITE_OK: // perhaps only a standby's, which has no temporary files
+		conn.close()
+		return tx.db.explain(tx.failure)
+	default:
+		tx.db.keepStandby(conn)
 	}
-	tx.release()
 	return nil
 }
 
-func (tx *Tx) release() {
-	if tx.failed || tx.conn.exec("ROLLBACK") != nil {
-		tx.conn.close()
-	} else {
+func (tx *Tx) release(reusable bool) {
+	if reusable && tx.conn.exec("ROLLBACK") == nil {
 		tx.db.park(tx.conn)
+	} else {
+		tx.conn.close()
 	}
 }
 

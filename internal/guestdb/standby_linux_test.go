@@ -1,0 +1,154 @@
+package guestdb_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
+	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
+	"github.com/hermes-mcp/hermes-mcp/internal/sample"
+)
+
+// notes is a guest in a store with a table of its own.
+type notes struct {
+	*guestdb.DB
+	t     *testing.T
+	owner *sample.Home
+	past  time.Time
+}
+
+func newNotes(t *testing.T, rollback bool) *notes {
+	home := CreateHome(t, filepath.Join(t.TempDir(), "odd ?#% 名"), sample.Options{Rollback: rollback})
+	home.Exec("PRAGMA cache_size = 5; CREATE TABLE notes (value, filler)")
+	n := &notes{guestdb.New(filepath.Join(home.Dir, "state.db")), t, home, time.Now().Add(-time.Hour)}
+	t.Cleanup(n.Close)
+	return n
+}
+
+func (n *notes) add(rows, bytes int) {
+	n.owner.Exec("WITH n(i) AS (SELECT 1 UNION SELECT i + 1 FROM n LIMIT ?) INSERT INTO notes SELECT i, zeroblob(?) FROM n", rows, bytes)
+}
+
+// read returns a digest of the table, and the version that it was read at.
+func (n *notes) read(mode guestdb.Mode) (digest string, version guestdb.Version) {
+	tx, err := n.Begin(n.t.Context(), time.Now(), mode)
+	Must(n.t, err)
+	Must(n.t, tx.Get("SELECT count(*) || ' ' || total(value * rowid) FROM notes", nil, &digest))
+	Must(n.t, tx.End())
+	return digest, tx.Version()
+}
+
+// standBy lets the files age if asked to, and returns the version of the standby that was made, if any.
+func (n *notes) standBy(aged bool) (version guestdb.Version, made bool) {
+	if n.past = n.past.Add(time.Second); aged {
+		Must(n.t, os.Chtimes(n.Path(), n.past, n.past))
+		_ = os.Chtimes(n.Path()+"-wal", n.past, n.past) // there may be none
+	}
+	n.StandBy(n.t.Context(), n.Stamp(), func(tx *guestdb.Tx) bool {
+		version, made = tx.Version(), true
+		return true
+	})
+	return version, made
+}
+
+func TestAStandbyReadsWhatALockedReadDoes(t *testing.T) {
+	for _, rollback := range []bool{false, true} {
+		n, random := newNotes(t, rollback), rand.New(rand.NewPCG(1, 2))
+		changes := []string{
+			"UPDATE notes SET value = value + 1 WHERE rowid % 3 = 0", "DELETE FROM notes WHERE value % 2", "VACUUM",
+			"PRAGMA wal_checkpoint(PASSIVE)", "PRAGMA wal_checkpoint(RESTART)", "PRAGMA wal_checkpoint(TRUNCATE)",
+			"BEGIN; UPDATE notes SET value = 0; ROLLBACK", "ALTER TABLE notes ADD COLUMN other; ALTER TABLE notes DROP COLUMN other",
+		}
+		for step := range 150 {
+			change := "an insert"
+			if pick := random.IntN(len(changes) + 3); pick < len(changes) {
+				change = changes[pick]
+				n.owner.Exec(change)
+			} else {
+				n.add(1+random.IntN(20), random.IntN(6000))
+			}
+			what := fmt.Sprintf("rollback=%v, step %d, %s", rollback, step, change)
+			want, _ := n.read(guestdb.Locked)
+			got, _ := n.read(guestdb.Optimistic)
+			Equal(t, what+", with the last standby", got, want)
+			standby, _ := n.standBy(true)
+			got, version := n.read(guestdb.Optimistic)
+			Equal(t, what, got, want)
+			Equal(t, what+", read by the standby", version == standby, true)
+		}
+	}
+}
+
+func TestAStandbyDoesNotSeeAnOpenTransaction(t *testing.T) {
+	for _, rollback := range []bool{false, true} {
+		n := newNotes(t, rollback)
+		n.add(1, 1)
+		n.owner.Exec("BEGIN")
+		n.add(100, 5000) // more than the owner's cache holds, so it reaches the files
+		_, made := n.standBy(true)
+		if Equal(t, "a standby was made", made, !rollback); made {
+			digest, _ := n.read(guestdb.Optimistic)
+			Equal(t, "digest", digest, "1 1.0")
+		}
+		n.owner.Exec("ROLLBACK")
+	}
+}
+
+func TestAStandbyLeavesTheOwnerAlone(t *testing.T) {
+	n := newNotes(t, false)
+	n.add(50, 5000)
+	n.read(guestdb.Locked)
+	n.Leave()
+	_, made := n.standBy(true)
+	Equal(t, "a standby was made", made, true)
+	tx, err := n.Begin(t.Context(), time.Now(), guestdb.Optimistic)
+	Must(t, err)
+	Must(t, n.owner.Close())
+	Equal(t, "the read is called off", tx.End() != nil, true)
+	_, hasLog := n.Stamp().LogAge()
+	Equal(t, "a log is left", hasLog, false)
+
+	n.standBy(true)
+	n.read(guestdb.Optimistic)
+	entries, err := os.ReadDir(n.owner.Dir)
+	Must(t, err)
+	for _, entry := range entries {
+		Equal(t, entry.Name()+" is a sidecar", filepath.Ext(entry.Name()) == ".db-wal" || filepath.Ext(entry.Name()) == ".db-shm", false)
+	}
+	descriptors, _ := filepath.Glob("/proc/self/fd/*")
+	for _, descriptor := range descriptors {
+		target, _ := os.Readlink(descriptor)
+		Equal(t, target+" is held", filepath.Dir(target) == n.owner.Dir, false)
+	}
+}
+
+func TestWhenThereIsNoStandby(t *testing.T) {
+	n := newNotes(t, false)
+	n.add(1, 1)
+	n.read(guestdb.Locked)
+	_, made := n.standBy(false)
+	Equal(t, "just after a write", made, false)
+	for size, want := range map[int64]bool{16 << 20: true, 16<<20 + 1: false} {
+		Must(t, os.Truncate(n.Path()+"-wal", size))
+		_, made = n.standBy(true)
+		Equal(t, fmt.Sprint("with a log of ", size), made, want)
+	}
+}
+
+func TestWhatAStandbyCannotRunIsLeftToALockedRead(t *testing.T) {
+	n := newNotes(t, false)
+	n.add(100, 50_000)
+	n.read(guestdb.Locked)
+	n.standBy(true)
+	for _, succeeds := range []bool{false, true} {
+		tx, err := n.Begin(t.Context(), time.Now(), guestdb.Optimistic)
+		Must(t, err)
+		var filler []byte
+		err = tx.Get("SELECT filler FROM notes ORDER BY -value", nil, &filler) // the sort needs a temporary file
+		Equal(t, "the query and End succeed", []bool{err == nil, tx.End() == nil}, []bool{succeeds, succeeds})
+	}
+}
