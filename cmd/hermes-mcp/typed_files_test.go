@@ -57,6 +57,16 @@ func TestFilesThatPeopleType(t *testing.T) {
 	}
 }
 
+func TestAStrayCharacterInTheAliasesIsShownAsTyped(t *testing.T) {
+	t.Parallel()
+	home := ScratchHome(t)
+	WriteFile(t, filepath.Join(home, "channel_directory.json"), "{}")
+	for text, shown := range map[string]string{`{"slack": {“7”: "Lab"}}`: "'“'", `{"slack"：{}}`: "'：'", `{"slack": {'7'}}`: `'\\''`} {
+		WriteFile(t, filepath.Join(home, "channel_aliases.json"), text)
+		Contains(t, run(t, command(home, "call", "channels_list")).stdout, "line 1: invalid character "+shown)
+	}
+}
+
 func TestTokensAreNotExpanded(t *testing.T) {
 	t.Parallel()
 	file := WriteFile(t, filepath.Join(t.TempDir(), "env"), "BOARD_MCP_TOKENS=$ADMIN:admin")
