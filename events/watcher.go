@@ -106,7 +106,8 @@ func (w *Watcher) Run(ctx context.Context) {
 	lookUnasked := func(reason string) { w.lookUnasked(ctx, reason, recheck, *notifier.firstOpened.Load()) }
 
 	w.look(ctx, "start", recheck)
-	for {
+	// settledAt is the state of the files that settled need not be told of again.
+	for settledAt := w.stamp; ; {
 		select {
 		case <-ctx.Done():
 			return
@@ -122,6 +123,7 @@ func (w *Watcher) Run(ctx context.Context) {
 				lookUnasked("routine check")
 			}
 		case <-recheck.C:
+			settledAt = guestdb.Stamp{} // a commit may have become visible with no change to the files
 			lookUnasked("recheck")
 		case reply := <-w.syncs:
 			replies := w.pendingRequests(reply)
@@ -131,6 +133,10 @@ func (w *Watcher) Run(ctx context.Context) {
 			for _, reply := range replies {
 				reply <- w.Err()
 			}
+		}
+		if w.settled != nil && w.putOff.IsZero() && w.freshness.Holds(w.stamp) && !settledAt.Equal(w.stamp) {
+			settledAt = w.stamp
+			_ = w.safely(func() error { w.settled(ctx); return nil }) // the next call meets the same fault
 		}
 	}
 }
@@ -146,9 +152,6 @@ func (w *Watcher) lookUnasked(ctx context.Context, reason string, recheck *time.
 		return
 	}
 	w.look(ctx, reason, recheck)
-	if w.settled != nil && reason == "recheck" && w.freshness.Holds(w.stamp) {
-		_ = w.safely(func() error { w.settled(ctx); return nil }) // the next call meets the same fault
-	}
 	if w.delay > laterRecheck {
 		w.db.Leave()
 	}
