@@ -233,6 +233,28 @@ func TestBlockLongerThanABatch(t *testing.T) {
 	Equal(t, "events", p.heard, p.said)
 }
 
+func TestFollowingALongChatKeepsNoMarkPerRow(t *testing.T) {
+	p := newPlay(t, Current)
+	p.follow()
+	for round, rewrite := range []string{"compact", "compact rotate", "branch", "undo", "retry"} {
+		for batch := range maxFollowedMarks / 400 {
+			p.home.Transaction(func() {
+				for i := range 200 {
+					p.act(fmt.Sprint("> prompt ", round, batch, i))
+					p.act(fmt.Sprint("< reply ", round, batch, i))
+				}
+			})
+			p.listen(true)
+		}
+		for _, line := range []string{rewrite, "< after " + rewrite, "> ok", "< fine"} {
+			p.act(line)
+			p.listen(true)
+		}
+		Equal(t, "marks kept after "+rewrite, p.tail.timelines.rows, 0)
+	}
+	Equal(t, "events", slices.Equal(p.heard, p.said), true)
+}
+
 func TestPlatformClockAheadHidesNothing(t *testing.T) {
 	p := newPlay(t, Current)
 	p.act("> one")

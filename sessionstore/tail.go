@@ -16,6 +16,9 @@ const (
 	// brokenRouteWait how long while sessions.json cannot be read.
 	routeWait       = time.Second
 	brokenRouteWait = 30 * time.Second
+	// maxFollowedMarks is the size above which a timeline is dropped at the next plain append,
+	// so that memory does not grow with a chat. The next rewrite has it read again.
+	maxFollowedMarks = 2000
 	// maxStrangers bounds the memory of sessions that are not conversations.
 	maxStrangers = 4096
 	holdRetry    = 25 * time.Millisecond
@@ -284,10 +287,12 @@ func (t *Tail) judgeSession(r *reader, sessionID string, arrivals []arrival, bat
 	}
 	lineage := s.lineage()
 	line, ok := t.timelines.take(lineage[0].id)
-	if !ok {
+	if !ok || line.marks > maxFollowedMarks {
 		if v.allNew, err = t.plainlyNew(r, lineage, arrivals); v.allNew || err != nil {
 			return v, err
 		}
+	}
+	if !ok {
 		line = newTimeline()
 	}
 	if err := line.noteRewrites(r, lineage); err != nil {
