@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -178,6 +179,7 @@ func TestCodingTaskTellsTheTruth(t *testing.T) {
 
 func TestNoProcessOutlivesItsTask(t *testing.T) {
 	t.Parallel()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP) // under nohup the servers would inherit its being ignored
 	w := newWorkshop(t, "1.19.5")
 	other := w.serve()
 	finished := other.ok("run_task", coding(w.answer("kept")))
