@@ -7,7 +7,7 @@ package sessionstore
 //   - compaction and /retry leave no earlier row of the session live;
 //   - any other copy keeps its original's timestamp.
 //
-// Both hold only where rewrites are atomic and the position lies between two commits.
+// Both hold only where rewrites are atomic and the position lies inside none.
 func (t *Tail) plainlyNew(r *reader, lineage []*session, arrivals []arrival) (plain bool, err error) {
 	s := lineage[len(lineage)-1]
 	if r.schema.version < firstAtomicRotationSchema || s.id == t.cutSession {

@@ -255,6 +255,31 @@ func TestFollowingALongChatKeepsNoMarkPerRow(t *testing.T) {
 	Equal(t, "events", slices.Equal(p.heard, p.said), true)
 }
 
+func TestReplayFromTheStartMarksNothingUntilARewrite(t *testing.T) {
+	for _, rewrite := range []string{"compact", "compact automatic > more", "compact rotate", "branch"} {
+		p := newPlay(t, Current)
+		p.act("> before")
+		p.follow()
+		start := p.tail.position
+		p.home.Transaction(func() {
+			for i := range tailBatchRows - 1 { // the second batch ends inside the rewrite
+				p.act(fmt.Sprint("> prompt ", i))
+				p.act(fmt.Sprint("< reply ", i))
+			}
+		})
+		replay := func(last string) {
+			p.said, p.heard = append(p.said, last), nil
+			p.tail = p.store.Replay(start, p.chat.Say(RoleAssistant, last))
+			p.listen(true)
+			Equal(t, "events of "+rewrite, slices.Equal(p.heard, p.said), true)
+		}
+		replay("plain")
+		Equal(t, "marks", p.tail.timelines.rows, 0)
+		p.act(rewrite)
+		replay("rewritten")
+	}
+}
+
 func TestPlatformClockAheadHidesNothing(t *testing.T) {
 	p := newPlay(t, Current)
 	p.act("> one")

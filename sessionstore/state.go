@@ -12,7 +12,8 @@ type storeState struct {
 	version    guestdb.Version
 	files      guestdb.Stamp
 	// head is the highest message id ever given out, deleted or not.
-	head int64
+	// firstHead is what it was when this store was first seen, and so the end of a commit.
+	head, firstHead int64
 	// lastRow and lastSession identify the newest surviving row.
 	lastRow     int64
 	lastSession string
@@ -30,7 +31,7 @@ func (r *reader) observe() error {
 	if r.tx.Version() == before.version {
 		return nil
 	}
-	now := storeState{generation: before.generation, version: r.tx.Version(), files: r.tx.Opened()}
+	now := storeState{generation: before.generation, firstHead: before.firstHead, version: r.tx.Version(), files: r.tx.Opened()}
 	sameFile := now.files.SameFile(before.files)
 	if err := r.syncSchema(!sameFile); err != nil {
 		return err
@@ -45,7 +46,7 @@ func (r *reader) observe() error {
 		return err
 	}
 	if !sameFile || now.head < before.head || lastRowNow != before.lastSession {
-		now.generation++
+		now.generation, now.firstHead = now.generation+1, now.head
 		r.forgetViews()
 	}
 	r.state = now

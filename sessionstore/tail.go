@@ -50,7 +50,7 @@ type Tail struct {
 	generation int
 	position   int64
 	horizon    horizon
-	// cutSession is the session, if any, in the middle of whose commit the position may lie.
+	// cutSession is the session, if any, in the middle of whose rewrite the position may lie.
 	cutSession string
 	// lastLook is when the store last held nothing above the position, or
 	// when we first failed to read it.
@@ -123,7 +123,7 @@ func (t *Tail) start(r *reader) (batch Batch, err error) {
 	}
 	t.generation = r.state.generation
 	t.timelines.clear()
-	if t.cutSession = ""; t.position < r.state.head {
+	if t.cutSession = ""; t.position < r.state.head && t.position != r.state.firstHead {
 		if err := r.get("SELECT coalesce(session_id, '') FROM messages WHERE id = ?", []any{t.position}, &t.cutSession); err != nil {
 			return batch, err
 		}
@@ -247,6 +247,9 @@ func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newID
 		}
 		t.pass(batch, a.id)
 		passed.time, cutSession = max(passed.time, a.stamp.trusted(a.user)), a.sessionID
+		if v.allNew {
+			cutSession = ""
+		}
 		if s := r.catalog.sessions[a.sessionID]; s != nil {
 			passed.lastSession = max(passed.lastSession, s.rowid)
 		}
