@@ -46,7 +46,7 @@ func (g Gateway) link() link {
 			}
 		}
 	}
-	return link{Client: companion.Client{Home: g.Home}}
+	return link{Home: g.Home}
 }
 
 // HookHome returns the home whose gateway must hold the companion.

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -105,9 +106,7 @@ func TestRecordedCLIOutcomes(t *testing.T) {
 				d.cli.Answer(strings.ReplaceAll(step.Get("stdout").Str, gjson.Get(step.Raw, `argv.#(%"t_*")`).Str, d.task), step.Get("stderr").Str, int(step.Get("exit").Int()))
 				arguments := args{}
 				for _, part := range []args{task, call.more} {
-					for name, value := range part {
-						arguments[name] = value
-					}
+					maps.Copy(arguments, part)
 				}
 				kinds := slices.DeleteFunc(column(step, "new_events", "kind"), func(kind string) bool { return kind == "commented" && verb != "comment" })
 				Equal(t, fmt.Sprint(release, argv), s.Call(call.tool, arguments).Err() == nil, len(kinds) > 0)

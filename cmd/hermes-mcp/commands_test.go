@@ -151,8 +151,8 @@ func TestHelpShowsOnlyTheFlagsThatMatter(t *testing.T) {
 	for _, name := range []string{"version", "completion bash", "companion install", "kanban-backend", "tail", "serve"} {
 		help := run(t, command(ScratchHome(t), strings.Fields(name+" --help")...)).stdout
 		Equal(t, name, strings.Contains(help, "--allow-always"), name == "serve")
-		for _, flag := range strings.Fields(sharedFlagsOf[strings.Fields(name)[0]]) {
-			Contains(t, help, "--"+flag+" ")
+		for flag := range strings.FieldsSeq(sharedFlagsOf[strings.Fields(name)[0]]) {
+			Contains(t, strings.ReplaceAll(help, "[=true|false]", ""), "--"+flag+" ")
 		}
 	}
 }

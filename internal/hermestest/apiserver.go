@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -143,9 +144,7 @@ func (r *fakeRun) emit(name string, event object) {
 
 func (s *APIServer) end(run *fakeRun, status string, fields object) {
 	run.status["status"], run.pending = status, nil
-	for name, value := range fields {
-		run.status[name] = value
-	}
+	maps.Copy(run.status, fields)
 	if session := fmt.Sprint(run.status["session_id"]); status == "completed" {
 		s.sessions[session] = append(s.sessions[session], object{"role": "assistant", "content": fields["output"]})
 	}

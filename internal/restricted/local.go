@@ -173,7 +173,7 @@ func workersMetadata(run boardstore.Record) (metadata map[string]any) {
 
 func only(record boardstore.Record, list string) boardstore.Record {
 	kept := boardstore.Record{}
-	for _, name := range strings.Fields(visible[list]) {
+	for name := range strings.FieldsSeq(visible[list]) {
 		kept[name] = record[name]
 	}
 	return kept
