@@ -197,6 +197,43 @@ func TestTailFromAnywhereHearsExactlyWhatIsSaid(t *testing.T) {
 	})
 }
 
+// The tail looks before each /retry, so that no row is deleted unseen, and otherwise seldom.
+func TestLateTailWithoutMarksHearsWhatIsSaid(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		p, script := newPlay(t, Current), randomScript(random, append([]string{"retry", "retry", "retry"}, keepingRewrites...))
+		p.follow()
+		for i, line := range script {
+			if line == "retry" || random.IntN(8) == 0 {
+				p.listen(true)
+				if !slices.Equal(p.heard, p.said) && !p.doubted {
+					t.Fatalf("heard %q for %q after %q", p.heard, p.said, script[:i])
+				}
+				p.heard, p.said, p.doubted = nil, nil, false
+				p.tail.timelines.clear()
+			}
+			p.act(line)
+		}
+	})
+}
+
+func TestRetryAndAnotherRewriteAreReplayedWithoutCopies(t *testing.T) {
+	for _, before := range []string{"#", "compact", "compact automatic rotate"} {
+		for _, after := range []string{"#", "compact", "compact automatic", "compact rotate", "branch"} {
+			p := newPlay(t, Current)
+			for _, line := range []string{"> one", "< 1", "> two", "< 2", "> ok", before, "< 3", "> four", "< 4", "> ok", "< 5"} {
+				p.act(line)
+			}
+			position := p.home.Chat(sample.DM("slack", "D1", "Ben")).Say(RoleAssistant, "dates the cursor")
+			for _, line := range []string{"retry", "< again", after} {
+				p.act(line)
+			}
+			p.tail = p.store.Replay(position, p.chat.Say(RoleAssistant, "last"))
+			p.listen(true)
+			Equal(t, before+", retry, "+after, p.heard, []string{"ok", "again", "last"})
+		}
+	}
+}
+
 func TestHistoryAndReplayAreWhatWasSaid(t *testing.T) {
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
 		p := newPlay(t, Current)

@@ -68,6 +68,8 @@ type mark struct {
 	sureTwin bool
 
 	user, summary, undone, afterDeletion bool
+	// endsBlock marks the last copy of a transcript that was deleted unseen.
+	endsBlock bool
 
 	copied, inBlock bool
 	// open says that rows outside an excerpt could change the verdict.

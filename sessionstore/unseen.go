@@ -101,30 +101,31 @@ func (t *timeline) noteRewrites(r *reader, sessions []*session) error {
 // judgeUnseenRewrite deals with a /retry that deleted a transcript before the
 // Tail had marked it, which leaves the copies without twins.
 func (t *Tail) judgeUnseenRewrite(r *reader, s *session, track *track) error {
-	if track.firstActive <= t.position || track.sawLiveAt(t.position) {
-		return nil
-	}
-	rewritten := track.from(track.firstActive)
+	rewritten := track.rewrittenAbove(t.position)
 	if len(rewritten) == 0 {
 		return nil
 	}
+	start := rewritten[0].id
 	established := s.startedAt <= t.horizon.time && s.rowid <= t.horizon.lastSession
 	if !established && t.horizon.undated == 0 {
 		return nil
 	}
 	var survivors int64
 	err := r.get("SELECT count(*) FROM messages WHERE id > ? AND id < ?",
-		[]any{t.seenUpTo(), track.firstActive}, &survivors)
+		[]any{t.seenUpTo(), start}, &survivors)
 	if err != nil {
 		return err
 	}
-	lostUnseenRows := survivors < track.firstActive-t.seenUpTo()-1
+	lostUnseenRows := survivors < start-t.seenUpTo()-1
 
 	var copies []mark
 	var unsure bool
 	if r.schema.version >= firstKeptTimestampsSchema {
 		if established {
 			copies = stampedBy(rewritten, t.horizon.time)
+		}
+		if slices.ContainsFunc(copies, func(m mark) bool { return m.twin == 0 }) {
+			copies[len(copies)-1].endsBlock = true
 		}
 		unsure = t.horizon.undated > retriedTurnRows || t.horizon.undated > 0 && lostUnseenRows ||
 			established && len(copies) == 0 && rewritten[0].stamp < t.horizon.time-platformLag
@@ -138,12 +139,26 @@ func (t *Tail) judgeUnseenRewrite(r *reader, s *session, track *track) error {
 		track.judge()
 	}
 	if r.schema.version < firstBulkRewriteSchema {
-		track.openBlock = track.firstActive // the copies come row by row
+		track.openBlock = start // the copies come row by row
 	}
-	if track.doubtfulFrom = 0; unsure && track.marks[0].id == track.firstActive {
-		track.doubtfulFrom = track.firstActive
+	if track.doubtfulFrom = 0; unsure && track.marks[0].id == start {
+		track.doubtfulFrom = start
 	}
 	return nil
+}
+
+// rewrittenAbove returns the marks from where a transcript may have been replaced, if that lies above position.
+func (t *track) rewrittenAbove(position int64) []mark {
+	unseen := t.from(position + 1)
+	switch {
+	case len(unseen) == 0, t.firstActive != 0 && t.firstActive <= position, t.sawLiveAt(position):
+		return nil
+	case len(unseen) == len(t.marks), unseen[0].twin != 0:
+		return unseen // a later compaction may have archived these copies in turn
+	case t.firstActive == 0:
+		return nil
+	}
+	return t.from(t.firstActive)
 }
 
 // unseenTwin stands for a row that was deleted before it was marked.

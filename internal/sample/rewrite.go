@@ -129,7 +129,7 @@ func (c *Chat) Compact(how Compaction) {
 	head := rows[:min(compactionHead, max(len(rows)-1, 0))]
 	tail := rows[max(len(head), len(rows)-compactionTail):]
 	summary := []Row{{Role: "assistant", Content: summaryText}}
-	if how.Merge && len(tail) > 0 {
+	if how.Merge && len(tail) > 0 && tail[0].Role != "tool" { // Hermes starts no tail with a tool's result
 		tail[0].Content, summary = summaryText+"\n\n"+tail[0].Content, nil
 		tail[0].Timestamp = 0
 	}
