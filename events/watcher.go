@@ -93,7 +93,7 @@ func (w *Watcher) Err() error {
 
 // Run watches until ctx ends. It outlives every error.
 func (w *Watcher) Run(ctx context.Context) {
-	notifier := newNotifier(w.db.Path(), !w.NoNotify, w.logger)
+	notifier := newNotifier(w.db.Target(), !w.NoNotify, w.logger)
 	defer notifier.close()
 	tick := time.NewTimer(beat.Until(PollInterval))
 	defer tick.Stop()

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -80,11 +79,7 @@ func checkObject(path, text string) error {
 	// gjson is the faster judge, but only encoding/json says where the fault is.
 	err := json.Unmarshal([]byte(text), new(json.RawMessage))
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		// It would name the first byte of a character such as a curly quote.
-		if char, size := utf8.DecodeRuneInString(text[max(syntax.Offset-1, 0):]); size > 1 {
-			err = fmt.Errorf("invalid character %q", char)
-		}
-		return fmt.Errorf("%s, line %d: %w", path, hermeshome.LineAt(text, int(syntax.Offset)), err)
+		return fmt.Errorf("%s, line %d: %w", path, hermeshome.LineAt(text, int(syntax.Offset)-1), err)
 	}
 	return fmt.Errorf("%s is not valid JSON", path)
 }

@@ -150,9 +150,10 @@ func TestHelpShowsOnlyTheFlagsThatMatter(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"version", "completion bash", "companion install", "kanban-backend", "tail", "serve"} {
 		help := run(t, command(ScratchHome(t), strings.Fields(name+" --help")...)).stdout
+		Lacks(t, help, "true|false", "default false")
 		Equal(t, name, strings.Contains(help, "--allow-always"), name == "serve")
 		for flag := range strings.FieldsSeq(sharedFlagsOf[strings.Fields(name)[0]]) {
-			Contains(t, strings.ReplaceAll(help, "[=true|false]", ""), "--"+flag+" ")
+			Contains(t, help, "--"+flag+" ")
 		}
 	}
 }

@@ -2,11 +2,14 @@ package main
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
 	"github.com/hermes-mcp/hermes-mcp/internal/stdioclient"
@@ -107,6 +110,24 @@ func TestUndoneTextIsGoneFromTheNextCall(t *testing.T) {
 				Lacks(t, s.ok(tool, arguments).Raw, "regret")
 			}
 		})
+	}
+}
+
+// SQLite writes its log beside the link's target.
+func TestLinkedStoreIsFollowedAfterARest(t *testing.T) {
+	t.Parallel()
+	home, chat := chatWithPast(t, Current)
+	linked := ScratchHome(t)
+	Must(t, os.MkdirAll(linked, 0o700))
+	Must(t, os.Symlink(filepath.Join(home.Dir, "state.db"), filepath.Join(linked, "state.db")))
+	s := serve(t, linked)
+	for _, text := range []string{"before any rest", "after one"} {
+		s.news()
+		chat.Say("user", text)
+		Contains(t, s.ok("messages_read", args{"session_key": chat.Key}).Raw, text)
+		Equal(t, "events", s.news(), []string{text})
+		time.Sleep(guestdb.Settle + 500*time.Millisecond)
+		s.ok("messages_read", args{"session_key": chat.Key})
 	}
 }
 

@@ -66,7 +66,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w. See `%s --help`", err, cmd.CommandPath())
 	})
-	root.SetHelpFunc(withoutIdleFlags(root.HelpFunc()))
+	root.SetHelpFunc(withoutClutter(root.HelpFunc()))
 	settings.root = root
 	settings.register(root.PersistentFlags())
 	root.AddCommand(
@@ -83,14 +83,20 @@ var sharedFlagsOf = map[string]string{
 	"tail":           "home profile toolsets allow-chat deny-chat env-file verbose demo",
 }
 
-// withoutIdleFlags leaves out of a command's help the shared flags that it accepts but has no use for.
-func withoutIdleFlags(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
+// withoutClutter leaves out of a command's help the shared flags that it accepts but
+// has no use for, and the "[=true|false]" that pflag prints after a value that says it is a switch.
+func withoutClutter(help func(*cobra.Command, []string)) func(*cobra.Command, []string) {
 	return func(cmd *cobra.Command, args []string) {
 		for named := cmd; named.HasParent(); named = named.Parent() {
 			if useful, ok := sharedFlagsOf[named.Name()]; ok {
 				cmd.InheritedFlags().VisitAll(func(flag *pflag.Flag) { flag.Hidden = !slices.Contains(strings.Fields(useful), flag.Name) })
 			}
 		}
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Value.Type() == "bool" {
+				flag.Value = struct{ pflag.Value }{flag.Value}
+			}
+		})
 		help(cmd, args)
 	}
 }

@@ -28,13 +28,13 @@ func TestFilesThatPeopleType(t *testing.T) {
 		map[string]int{"api_url>api_ulr": 2, "'k'>k": 1, "'k'>1": 1, "http:>htp:": 2},
 	}, {
 		".config/hermes-mcp/targets.json", target, "call --toolsets opencode list_targets", `"role":"mixed-node"`,
-		map[string]int{"git_ready>git_redy": 3, "true>\"yes\"": 3, "mixed->mix-": 3, `"~">"app"`: 2, `"~",>"~"`: 3},
+		map[string]int{"git_ready>git_redy": 3, "true>\"yes\"": 3, "mixed->mix-": 3, `"~">"app"`: 2, `"~",>"~"`: 3, `"~",>"~,`: 2},
 	}, {
 		"projects/shop/factory-project.yaml", "owner: someone\nrepo_url: r\nBoard: sales\nrepo_urls: []\n", "call hb_import_spec project=shop spec_ref=openspec:x base_commit=abcdef1", `Board \"sales\"`,
 		map[string]int{"Board>bord": 3, "Board>baord": 3, "repo_url>repo-url": 2, "sales>my board": 3, "owner>repo_alias": 1, ": r\n>: [r]\n": 2},
 	}, {
 		".hermes/channel_aliases.json", "{\"Telegram\":\n{\"7\": \"Lab\"}}", "call channels_list", `"target":"telegram:7"`,
-		map[string]int{`"Lab">Lab`: 2, `"Lab">7`: 2, `{"7": "Lab"}>["7"]`: 1, "Telegram>telegarm": 1, "Telegram>Whatsap": 1},
+		map[string]int{`"Lab">Lab`: 2, `"Lab">7`: 2, `{"7": "Lab"}>["7"]`: 1, "Telegram>telegarm": 1, "Telegram>Whatsap": 1, `m":>m:`: 1},
 	}} {
 		home := filepath.Join(t.TempDir(), ".hermes")
 		WriteFile(t, filepath.Join(home, "channel_directory.json"), "{}")
@@ -48,6 +48,7 @@ func TestFilesThatPeopleType(t *testing.T) {
 		for _, saved := range []string{c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", "\r\n"), "\n" + strings.ReplaceAll(c.text, "\n", "  \n\n")} {
 			Contains(t, saidOf(saved), c.proof)
 		}
+		Lacks(t, saidOf(""), "panic", "runtime error")
 		for typo, line := range c.typos {
 			old, mistyped, _ := strings.Cut(typo, ">")
 			said := saidOf(strings.Replace(c.text, old, mistyped, 1))

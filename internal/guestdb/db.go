@@ -10,6 +10,7 @@ package guestdb
 import (
 	"context"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -57,6 +58,16 @@ func New(path string) *DB { return &DB{path: path} }
 
 // Path returns the file's path.
 func (db *DB) Path() string { return db.path }
+
+// Target returns the file that the path names now. SQLite keeps its sidecars beside that, not beside a link to it.
+func (db *DB) Target() string {
+	if _, err := os.Readlink(db.path); err == nil { // one system call for the many that are no link
+		if target, err := filepath.EvalSymlinks(db.path); err == nil {
+			return target
+		}
+	}
+	return db.path
+}
 
 // Close lets go of the file at once. The DB stays usable.
 func (db *DB) Close() {

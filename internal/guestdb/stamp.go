@@ -25,7 +25,7 @@ func (db *DB) Stamp() Stamp {
 	stamp := Stamp{taken: time.Now()}
 	stamp.file, stamp.err = filestamp.Of(db.path)
 	// An empty log holds no commit, and our own open creates one.
-	if wal, err := filestamp.Of(db.path + "-wal"); err == nil && wal.Info().Size() > 0 {
+	if wal, err := filestamp.Of(db.Target() + "-wal"); err == nil && wal.Info().Size() > 0 {
 		stamp.wal = wal
 	} else {
 		stamp.emptyLog = err == nil
@@ -82,9 +82,9 @@ func (f *Freshness) Confirm(stamp Stamp) {
 	f.settled = stamp.atRest() || stamp.taken.Sub(f.firstSeen) > Settle
 }
 
-func (db *DB) hasSidecars() bool { return exists(db.path+"-wal") && exists(db.path+"-shm") }
+func (db *DB) hasSidecars() bool { return exists(db.Target()+"-wal") && exists(db.Target()+"-shm") }
 
-func (db *DB) hasJournal() bool { return exists(db.path + "-journal") }
+func (db *DB) hasJournal() bool { return exists(db.Target() + "-journal") }
 
 func exists(path string) bool {
 	_, err := filestamp.Of(path)

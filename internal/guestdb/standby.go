@@ -23,8 +23,8 @@ const maxStandbyLog = 16 << 20
 // never touches the -shm file, and has files open only during a read.
 //
 // Without the -shm file it would also see a commit that its writer wrote but
-// never published. So it is kept only if agrees finds it like a Locked read at
-// stamp. Where there can be no standby, reads take locks.
+// never published. So it is kept only if agrees finds no sign of one, against a Locked
+// read at stamp. Where there can be no standby, reads take locks.
 func (db *DB) StandBy(ctx context.Context, stamp Stamp, agrees func(*Tx) bool) {
 	// Closing a file would drop this process's other locks on it, unless they are OFD locks.
 	if !sqlite.OFDLockingEnabled() || !stamp.atRest() || stamp.logSize() > maxStandbyLog || db.hasJournal() {
@@ -60,7 +60,7 @@ func (db *DB) openStandby(ctx context.Context, stamp Stamp) (*connection, error)
 	options := "immutable=1"
 	if stamp.wal.Exists() {
 		// In this mode SQLite indexes the log in its own memory. The lock is on nothing.
-		files.byName["db-wal"], options = newRestingFile(db.path+"-wal", stamp.wal), "_pragma=locking_mode(EXCLUSIVE)"
+		files.byName["db-wal"], options = newRestingFile(db.Target()+"-wal", stamp.wal), "_pragma=locking_mode(EXCLUSIVE)"
 	}
 	name, registration, err := vfs.New(files)
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 
 // LineAt returns the number of the line that a byte offset of text falls in.
 func LineAt(text string, offset int) int {
-	return 1 + strings.Count(text[:min(offset, len(text))], "\n")
+	return 1 + strings.Count(text[:min(max(offset, 0), len(text))], "\n")
 }
 
 // ReadText returns a file's text, honouring and removing a byte order mark.

@@ -52,7 +52,7 @@ func readTargets(path string) (targets []Target, err error) {
 	var entries []json.RawMessage
 	err = json.Unmarshal([]byte(text), &entries)
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return nil, bad(syntax.Offset, err)
+		return nil, bad(syntax.Offset-1, err)
 	}
 	if len(entries) == 0 {
 		return nil, bad(0, errors.New("it is no array of targets, or lists no target"))
