@@ -348,6 +348,17 @@ func TestUndecidableRetryIsDoubted(t *testing.T) {
 		p.listen(true)
 		Equal(t, "doubted", p.doubted, true)
 	})
+	t.Run("a live tail was held up", func(t *testing.T) {
+		p := newPlay(t, Current) // its clock lies in the past
+		p.act("> one")
+		p.act("< 1")
+		p.follow()
+		for _, line := range []string{"> two", "compact automatic", "< 2", "> three", "< lost", "retry"} {
+			p.act(line)
+		}
+		p.listen(true)
+		Equal(t, "doubted", p.doubted, true)
+	})
 	t.Run("the cursor rests on a late prompt", func(t *testing.T) {
 		p := newPlay(t, Current)
 		other := p.home.Chat(sample.DM("slack", "D1", "Ben"))

@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -22,6 +23,8 @@ const (
 	// maxStrangers bounds the memory of sessions that are not conversations.
 	maxStrangers = 4096
 	holdRetry    = 25 * time.Millisecond
+	// lateLook is the age of a new row which shows that a live tail was held up, as in a suspended process.
+	lateLook seconds = 5
 )
 
 // Batch is what a Tail found in one look.
@@ -200,7 +203,7 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 		return batch, err
 	}
 	if batch.Wait == 0 && len(arrivals) < tailBatchRows {
-		t.pass(&batch, end+1)
+		batch.pass(end+1, t.live())
 		batch.Position, t.cutSession = end, ""
 	}
 	err = r.eachRowByID(newIDs, func(row *row) error {
@@ -218,7 +221,7 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 // position up to the first row that cannot be judged yet.
 func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newIDs []int64, err error) {
 	verdicts := map[string]verdict{}
-	passed, cutSession := t.horizon, t.cutSession
+	passed, cutSession, timely := t.horizon, t.cutSession, t.isTimely(arrivals)
 	for _, a := range arrivals {
 		v, known := verdicts[a.sessionID]
 		if !known {
@@ -245,7 +248,7 @@ func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newID
 				batch.Doubt = doubtRetried
 			}
 		}
-		t.pass(batch, a.id)
+		batch.pass(a.id, timely)
 		passed.time, cutSession = max(passed.time, a.stamp.trusted(a.user)), a.sessionID
 		if v.allNew {
 			cutSession = ""
@@ -260,13 +263,19 @@ func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newID
 	return newIDs, nil
 }
 
-// pass moves the position to id. A live tail looks within milliseconds of a
-// write, so the rows it skips were passing copies; a replay's may have been messages.
-func (t *Tail) pass(batch *Batch, id int64) {
-	if id > batch.Position+1 && !t.live() && batch.Doubt == "" {
-		batch.Doubt = doubtDeleted
+// isTimely reports whether the tail has been looking within moments of each write.
+func (t *Tail) isTimely(arrivals []arrival) bool {
+	longAgo := secondsOf(time.Now()) - lateLook
+	return t.live() && !slices.ContainsFunc(arrivals, func(a arrival) bool { return !a.user && t.horizon.time < a.stamp && a.stamp < longAgo })
+}
+
+// pass moves the position to id. The rows that a timely look skips were
+// passing copies; those that a late one skips may have been messages.
+func (b *Batch) pass(id int64, timely bool) {
+	if id > b.Position+1 && !timely && b.Doubt == "" {
+		b.Doubt = doubtDeleted
 	}
-	batch.Position = id
+	b.Position = id
 }
 
 // verdict is what a session's arrivals are. The zero verdict is for a session
