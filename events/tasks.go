@@ -15,7 +15,7 @@ const Task Type = "task"
 
 const (
 	// discoveryInterval is how often new boards are looked for. Their changes wait, but are not lost.
-	discoveryInterval = 5 * PollInterval
+	discoveryInterval = restingPoll
 	// notifiedBoards is how many boards get file notifications, of which a user has few. The rest are polled.
 	notifiedBoards = 8
 )

@@ -15,6 +15,8 @@ import (
 const (
 	// PollInterval is how often the files are stamped.
 	PollInterval = 200 * time.Millisecond
+	// restingPoll replaces it while nobody waits and there are file notifications, since wake-ups are all that idling costs.
+	restingPoll = 4 * PollInterval
 	// A commit becomes visible some time after the write that woke us, with
 	// no further sign. So a change is followed by looks at growing intervals:
 	// from firstRecheck for a waiter, or from laterRecheck once something was found.
@@ -95,11 +97,14 @@ func (w *Watcher) Err() error {
 func (w *Watcher) Run(ctx context.Context) {
 	notifier := newNotifier(w.db.Target(), !w.NoNotify, w.logger)
 	defer notifier.close()
-	tick := time.NewTimer(beat.Until(PollInterval))
+	tick := time.NewTimer(time.Hour)
 	defer tick.Stop()
-	if w.NoPoll {
-		tick.Stop()
+	pollAt := func(interval time.Duration) {
+		if tick.Stop(); !w.NoPoll {
+			tick.Reset(beat.Until(interval))
+		}
 	}
+	pollAt(PollInterval)
 	recheck := time.NewTimer(time.Hour)
 	defer recheck.Stop()
 
@@ -115,7 +120,11 @@ func (w *Watcher) Run(ctx context.Context) {
 			w.delay = 0
 			lookUnasked("file notification")
 		case <-tick.C:
-			tick.Reset(beat.Until(PollInterval))
+			if w.waiting() || notifier.watcher == nil {
+				pollAt(PollInterval)
+			} else {
+				pollAt(restingPoll)
+			}
 			if !w.db.Stamp().Equal(w.stamp) {
 				notifier.rewatch()
 				lookUnasked("mtime poll")
@@ -126,6 +135,7 @@ func (w *Watcher) Run(ctx context.Context) {
 			settledAt = guestdb.Stamp{} // a commit may have become visible with no change to the files
 			lookUnasked("recheck")
 		case reply := <-w.syncs:
+			pollAt(PollInterval) // a wait begins with a Sync
 			replies := w.pendingRequests(reply)
 			if !w.freshness.Holds(w.db.Stamp()) {
 				w.look(ctx, "call", recheck)
