@@ -2,7 +2,6 @@ package sessionstore
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
@@ -29,7 +28,7 @@ const (
 type schema struct {
 	cookie  int64 // SQLite's count of schema changes
 	version int
-	tables  []string
+	tables  map[string]bool
 	// keyed is true from 0.18, when sessions began to record their chat.
 	keyed bool
 	// hasUID is true for releases after 0.20 in which copies share a message_uid.
@@ -49,18 +48,15 @@ type schema struct {
 	undone          string
 }
 
-func (s *schema) has(table string) bool { return slices.Contains(s.tables, table) }
+func (s *schema) has(table string) bool { return s.tables[table] }
 
 func (r *reader) syncSchema(force bool) error {
-	var probed schema
-	if err := r.get("PRAGMA schema_version", nil, &probed.cookie); err != nil {
+	cookie, err := r.tx.SchemaVersion()
+	if err != nil || !force && cookie == r.schema.cookie {
 		return err
 	}
-	if !force && probed.cookie == r.schema.cookie {
-		return nil
-	}
-	var err error
-	if probed.tables, err = column[string](r, "SELECT name FROM sqlite_schema WHERE type = 'table'"); err != nil {
+	probed := schema{cookie: cookie}
+	if probed.tables, err = r.tx.Tables(); err != nil {
 		return err
 	}
 	if !probed.has("messages") || !probed.has("sessions") {

@@ -66,7 +66,9 @@ func (b *Board) read(ctx context.Context, read func(*snapshot)) (err error) {
 	if tx := s.tx; tx != nil {
 		defer func() { err = errors.Join(tx.End(), err) }()
 		// Hermes makes the file first and its tables one by one.
-		if s.number("SELECT count(*) FROM sqlite_schema WHERE name IN ('tasks', 'task_events', 'task_runs', 'task_comments', 'task_links')") < 5 {
+		var tables map[string]bool
+		tables, s.err = tx.Tables()
+		if !tables["tasks"] || !tables["task_events"] || !tables["task_runs"] || !tables["task_comments"] || !tables["task_links"] {
 			s.tx = nil
 		}
 	}

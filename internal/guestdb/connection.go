@@ -10,70 +10,46 @@ import (
 	"modernc.org/sqlite"
 )
 
-func (db *DB) takeIdle() *connection {
-	db.claims.Add(1)
-	defer db.claims.Add(-1)
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	conn := db.idle
-	db.idle = nil
-	return conn
+// engine is an SQLite connection whose main database is empty. A file is attached to it as "store",
+// which is quicker than opening a connection, and detaching it leaves no lock or descriptor.
+type engine struct {
+	pool *sqlx.DB
+	conn *sqlx.Conn
 }
 
-// park keeps conn until its time is up, unless one is kept already.
-func (db *DB) park(conn *connection) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if conn.sawCommit {
-		db.script = conn.script
+// newEngine takes pragmas for the files that will be attached, as options of an address.
+func newEngine(options string) (*engine, error) {
+	connector, err := sqlite.NewConnector("file::memory:?_pragma=query_only(1)" + options)
+	if err != nil {
+		return nil, err
 	}
-	left := max(grace, time.Until(conn.keepUntil))
-	if db.idle != nil {
-		conn.close()
-		return
+	pool := sqlx.NewDb(sql.OpenDB(connector), "sqlite")
+	conn, err := pool.Connx(context.Background())
+	if err != nil {
+		return nil, errors.Join(err, pool.Close())
 	}
-	db.idle = conn
-	if conn.timer != nil {
-		conn.timer.Reset(left)
-		return
-	}
-	conn.timer = time.AfterFunc(left, func() {
-		db.mu.Lock()
-		defer db.mu.Unlock()
-		if db.idle == conn {
-			db.idle = nil
-			conn.close()
-		}
-	})
+	return &engine{pool, conn}, nil
 }
 
-// Rehearse spends up to about limit on preparing the queries that followed the
-// last commit, for a caller who waits for the next to become visible. Preparing
-// is a third of their time. It gives way to Begin, and reports whether it did anything.
-func (db *DB) Rehearse(limit time.Duration) (prepared bool) {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	started := time.Now()
-	for _, query := range db.script {
-		if db.idle == nil || db.claims.Load() > 0 || time.Since(started) > limit {
-			break
-		}
-		if db.idle.statements[query] == nil {
-			_, err := db.idle.prepare(query)
-			prepared = prepared || err == nil // whoever runs the query reports the error
-		}
-	}
-	return prepared
+func (e *engine) exec(query string, args ...any) error {
+	_, err := e.conn.ExecContext(context.Background(), query, args...)
+	return err
 }
 
+// close ignores errors: nothing was written, so nothing can be lost.
+func (e *engine) close() {
+	_ = e.conn.Close()
+	_ = e.pool.Close()
+}
+
+// connection is one spell of a file's being attached to an engine.
 type connection struct {
+	*engine
 	id         int64
-	pool       *sqlx.DB
-	conn       *sqlx.Conn
 	statements map[string]*sqlx.Stmt
 	opened     Stamp
-	// detached says that it reads without locks, and files that it is a standby.
-	detached bool
+	// lockless says that it reads without locks, and files that it is a standby.
+	lockless bool
 	files    *restingFiles
 	// firstVersion is that of the first read; script holds the queries run on later ones.
 	firstVersion Version
@@ -85,17 +61,12 @@ type connection struct {
 	timer      *time.Timer
 }
 
-func connect(ctx context.Context, address string, opened Stamp) (*connection, error) {
-	connector, err := sqlite.NewConnector(address)
-	if err != nil {
+// attach opens a file and parses its schema, which takes the lock for a moment. A failure leaves the engine as it was.
+func (e *engine) attach(address string, opened Stamp) (*connection, error) {
+	if err := e.exec("ATTACH ? AS store", address); err != nil {
 		return nil, err
 	}
-	pool := sqlx.NewDb(sql.OpenDB(connector), "sqlite")
-	conn, err := pool.Connx(context.WithoutCancel(ctx))
-	if err != nil {
-		return nil, errors.Join(err, pool.Close())
-	}
-	return &connection{id: connectionCount.Add(1), pool: pool, conn: conn, opened: opened, statements: map[string]*sqlx.Stmt{}}, nil
+	return &connection{engine: e, id: connectionCount.Add(1), opened: opened, statements: map[string]*sqlx.Stmt{}}, nil
 }
 
 func (c *connection) prepare(query string) (*sqlx.Stmt, error) {
@@ -109,19 +80,15 @@ func (c *connection) prepare(query string) (*sqlx.Stmt, error) {
 	return stmt, err
 }
 
-func (c *connection) exec(query string) error {
-	_, err := c.conn.ExecContext(context.Background(), query)
-	return err
+func (c *connection) closeStatements() {
+	for _, stmt := range c.statements {
+		_ = stmt.Close() // only read with
+	}
 }
 
-// close ignores errors: nothing was written, so nothing can be lost.
 func (c *connection) close() {
-	for _, stmt := range c.statements {
-		_ = stmt.Close()
-	}
-	_ = c.conn.Close()
-	_ = c.pool.Close()
-	if c.files != nil {
+	c.closeStatements()
+	if c.engine.close(); c.files != nil {
 		c.files.close()
 	}
 }

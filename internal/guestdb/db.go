@@ -8,6 +8,7 @@
 package guestdb
 
 import (
+	"cmp"
 	"context"
 	"net/url"
 	"os"
@@ -49,6 +50,8 @@ type DB struct {
 	// script holds the queries that followed the latest commit seen, in order.
 	script []string
 
+	// spare is an engine without a file, for the next connection.
+	spare atomic.Pointer[engine]
 	// standby is nil while a read has it.
 	standby atomic.Pointer[connection]
 }
@@ -69,24 +72,21 @@ func (db *DB) Target() string {
 	return db.path
 }
 
-// Close lets go of the file at once. The DB stays usable.
+// Close lets go of the file at once, and of all that was kept for the next read. The DB stays usable.
 func (db *DB) Close() {
-	if conn := db.takeIdle(); conn != nil {
-		conn.close()
+	for _, conn := range []*connection{db.takeIdle(), db.standby.Swap(nil)} {
+		if conn != nil {
+			conn.close()
+		}
 	}
-	if conn := db.standby.Swap(nil); conn != nil {
-		conn.close()
+	if spare := db.spare.Swap(nil); spare != nil {
+		spare.close()
 	}
 }
 
 // Leave lets go of the file, unless a read has asked to keep the connection warm.
 func (db *DB) Leave() {
-	db.mu.Lock()
-	defer db.mu.Unlock()
-	if db.idle != nil && time.Now().After(db.idle.keepUntil) {
-		db.idle.close()
-		db.idle = nil
-	}
+	db.dropIdleIf(func(idle *connection) bool { return time.Now().After(idle.keepUntil) })
 }
 
 // Mode says how a read is kept from seeing part of a write.
@@ -143,41 +143,57 @@ func (db *DB) tryBegin(ctx context.Context, mode Mode) (*Tx, error) {
 			conn.opened = stamp
 			return db.beginOn(ctx, conn)
 		}
-		conn.close()
+		db.detach(conn)
 	}
 	// Sidecars made by another user would lock the owner out of its own store.
 	if !ownsOrRoot(stamp.file.Info()) && !db.hasSidecars() {
-		return db.beginDetached(ctx, stamp)
+		return db.beginLockless(ctx, stamp)
 	}
 	tx, err := db.openAndBegin(ctx, stamp, false)
 	if code := errorCode(err); code == sqlite3.SQLITE_READONLY_DIRECTORY || code&0xff == sqlite3.SQLITE_CANTOPEN {
-		return db.beginDetached(ctx, stamp)
+		return db.beginLockless(ctx, stamp)
 	}
 	return tx, err
 }
 
-// beginDetached reads without locks or sidecars. That is sound only while no
+// beginLockless reads without locks or sidecars. That is sound only while no
 // log or journal holds part of the data; End checks that none appeared.
-func (db *DB) beginDetached(ctx context.Context, stamp Stamp) (*Tx, error) {
+func (db *DB) beginLockless(ctx context.Context, stamp Stamp) (*Tx, error) {
 	switch {
 	case stamp.wal.Exists():
 		return nil, errOrphanedLog
 	case db.hasJournal():
 		return nil, errChanged
 	}
-	return db.openAndBegin(ctx, stamp, true)
+	tx, err := db.openAndBegin(ctx, stamp, true)
+	if err != nil && !db.Stamp().Equal(stamp) {
+		return nil, errChanged // what looked damaged was half written
+	}
+	return tx, err
 }
 
-func (db *DB) openAndBegin(ctx context.Context, stamp Stamp, detached bool) (*Tx, error) {
-	options := "mode=ro&_pragma=query_only(1)"
-	if detached {
+func (db *DB) openAndBegin(ctx context.Context, stamp Stamp, lockless bool) (tx *Tx, err error) {
+	e := db.spare.Swap(nil)
+	if e == nil {
+		if e, err = newEngine(""); err != nil {
+			return nil, err
+		}
+	}
+	options := "mode=ro"
+	if lockless {
 		options += "&immutable=1"
 	}
-	conn, err := connect(ctx, FileURL(db.path, options), stamp)
+	conn, err := e.attach(FileURL(db.path, options), stamp)
 	if err != nil {
+		db.keepSpare(e)
 		return nil, err
 	}
-	conn.detached, conn.committing = detached, db.hasJournal()
+	conn.lockless, conn.committing = lockless, db.hasJournal()
+	// A connection is too short-lived to gain from the default 2 MB.
+	if err := conn.exec("PRAGMA store.cache_size = -600"); err != nil {
+		conn.close()
+		return nil, err
+	}
 	return db.beginOn(ctx, conn)
 }
 
@@ -186,26 +202,15 @@ func (db *DB) beginOn(ctx context.Context, conn *connection) (*Tx, error) {
 	err := conn.exec("BEGIN")
 	if err == nil {
 		// The first statement takes the lock and fixes the snapshot.
-		err = tx.each(context.WithoutCancel(ctx), "PRAGMA data_version", nil, func(rows *sqlx.Rows) error {
+		err = tx.each(context.WithoutCancel(ctx), "PRAGMA store.data_version", nil, func(rows *sqlx.Rows) error {
 			return rows.Scan(&tx.version.data)
 		})
 	}
-	if err == nil && conn.firstVersion == (Version{}) {
-		// A connection is too short-lived to gain from the default 2 MB. The pragma
-		// needs the lock, so in the address it would fail the open of a busy store.
-		err, conn.firstVersion = conn.exec("PRAGMA cache_size = -600"), tx.version
-	}
 	if err != nil {
-		if conn.detached {
-			if !db.Stamp().Equal(conn.opened) {
-				err = errChanged // what looked damaged was half written
-			}
-			conn.close()
-		} else {
-			tx.release(isTransient(err))
-		}
+		tx.release(!conn.lockless && isTransient(err))
 		return nil, err
 	}
+	conn.firstVersion = cmp.Or(conn.firstVersion, tx.version)
 	conn.sawCommit = tx.version != conn.firstVersion
 	return tx, nil
 }

@@ -38,7 +38,7 @@ func (db *DB) StandBy(ctx context.Context, stamp Stamp, agrees func(*Tx) bool) {
 	if old != nil {
 		old.close()
 	}
-	conn, err := db.openStandby(ctx, stamp)
+	conn, err := db.openStandby(stamp)
 	if err != nil {
 		return
 	}
@@ -55,32 +55,40 @@ func (db *DB) StandBy(ctx context.Context, stamp Stamp, agrees func(*Tx) bool) {
 	_ = tx.End() // it keeps no standby that failed
 }
 
-func (db *DB) openStandby(ctx context.Context, stamp Stamp) (*connection, error) {
+func (db *DB) openStandby(stamp Stamp) (conn *connection, err error) {
 	files := &restingFiles{byName: map[string]*restingFile{"db": newRestingFile(db.path, stamp.file)}}
-	options := "immutable=1"
+	engineOptions, options := "", "&immutable=1"
 	if stamp.wal.Exists() {
+		files.byName["db-wal"] = newRestingFile(db.Target()+"-wal", stamp.wal)
 		// In this mode SQLite indexes the log in its own memory. The lock is on nothing.
-		files.byName["db-wal"], options = newRestingFile(db.Target()+"-wal", stamp.wal), "_pragma=locking_mode(EXCLUSIVE)"
+		engineOptions, options = "&_pragma=locking_mode(EXCLUSIVE)", ""
 	}
 	name, registration, err := vfs.New(files)
 	if err != nil {
 		return nil, err
 	}
 	files.registration = registration
-	var conn *connection
-	if err = files.attach(); err == nil {
-		conn, err = connect(ctx, "file:db?mode=ro&vfs="+name+"&"+options, stamp)
+	defer func() {
+		if err != nil {
+			files.close()
+		}
+	}()
+	if err := files.wake(); err != nil {
+		return nil, err
+	}
+	e, err := newEngine(engineOptions)
+	if err != nil {
+		return nil, err
+	}
+	if conn, err = e.attach("file:db?mode=ro&vfs="+name+options, stamp); err == nil {
+		// Its one snapshot lasts, and so does its cache.
+		err = e.exec("BEGIN; PRAGMA store.cache_size = -200")
 	}
 	if err != nil {
-		files.close()
+		e.close()
 		return nil, err
 	}
-	conn.files, conn.detached, conn.firstVersion = files, true, Version{connection: conn.id}
-	// Its one snapshot lasts, and so does its cache.
-	if err := conn.exec("BEGIN; PRAGMA cache_size = -200"); err != nil {
-		conn.close()
-		return nil, err
-	}
+	conn.files, conn.lockless, conn.firstVersion = files, true, Version{connection: conn.id}
 	return conn, nil
 }
 
@@ -90,7 +98,7 @@ func (db *DB) beginOnStandby(ctx context.Context, stamp Stamp) *Tx {
 	if conn == nil || !conn.opened.Equal(stamp) || !db.standby.CompareAndSwap(conn, nil) {
 		return nil
 	}
-	if conn.files.attach() != nil {
+	if conn.files.wake() != nil {
 		conn.close()
 		return nil
 	}
@@ -98,14 +106,14 @@ func (db *DB) beginOnStandby(ctx context.Context, stamp Stamp) *Tx {
 }
 
 func (db *DB) keepStandby(conn *connection) {
-	conn.files.detach()
+	conn.files.rest()
 	if !db.standby.CompareAndSwap(nil, conn) {
 		conn.close()
 	}
 }
 
 // restingFiles is the file system of a standby. SQLite takes its files to be
-// open all along, but they have descriptors only from attach to detach.
+// open all along, but they have descriptors only from wake to rest.
 type restingFiles struct {
 	byName       map[string]*restingFile
 	registration *vfs.FS
@@ -118,7 +126,7 @@ func (r *restingFiles) Open(name string) (fs.File, error) {
 	return nil, fs.ErrNotExist
 }
 
-func (r *restingFiles) attach() (err error) {
+func (r *restingFiles) wake() (err error) {
 	for _, file := range r.byName {
 		var failure error
 		file.source.File, failure = os.Open(file.path)
@@ -127,7 +135,7 @@ func (r *restingFiles) attach() (err error) {
 	return err
 }
 
-func (r *restingFiles) detach() {
+func (r *restingFiles) rest() {
 	for _, file := range r.byName {
 		_ = file.source.Close() // only read, or not open
 		file.source.File = nil
@@ -135,7 +143,7 @@ func (r *restingFiles) detach() {
 }
 
 func (r *restingFiles) close() {
-	r.detach()
+	r.rest()
 	_ = r.registration.Close() // its one connection is closed
 }
 

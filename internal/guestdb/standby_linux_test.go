@@ -119,10 +119,14 @@ func TestAStandbyLeavesTheOwnerAlone(t *testing.T) {
 	for _, entry := range entries {
 		Equal(t, entry.Name()+" is a sidecar", filepath.Ext(entry.Name()) == ".db-wal" || filepath.Ext(entry.Name()) == ".db-shm", false)
 	}
+	n.holdsNoFile()
+}
+
+func (n *notes) holdsNoFile() {
 	descriptors, _ := filepath.Glob("/proc/self/fd/*")
 	for _, descriptor := range descriptors {
 		target, _ := os.Readlink(descriptor)
-		Equal(t, target+" is held", filepath.Dir(target) == n.owner.Dir, false)
+		Equal(n.t, target+" is held", filepath.Dir(target) == n.owner.Dir, false)
 	}
 }
 
@@ -139,16 +143,42 @@ func TestWhenThereIsNoStandby(t *testing.T) {
 	}
 }
 
-func TestWhatAStandbyCannotRunIsLeftToALockedRead(t *testing.T) {
+func TestWhatFailsOnAStandbyIsLeftToALockedRead(t *testing.T) {
 	n := newNotes(t, false)
 	n.add(100, 50_000)
 	n.read(guestdb.Locked)
-	n.standBy(true)
-	for _, succeeds := range []bool{false, true} {
+	standby, _ := n.standBy(true)
+	for _, read := range []struct {
+		query                     string
+		onStandby, answers, holds bool
+	}{
+		{"SELECT filler FROM notes ORDER BY -value", true, true, true}, // the sort needs a temporary file
+		{"SELECT json('{')", true, false, false},
+		{"SELECT json('{')", false, false, true},
+	} {
 		tx, err := n.Begin(t.Context(), time.Now(), guestdb.Optimistic)
 		Must(t, err)
-		var filler []byte
-		err = tx.Get("SELECT filler FROM notes ORDER BY -value", nil, &filler) // the sort needs a temporary file
-		Equal(t, "the query and End succeed", []bool{err == nil, tx.End() == nil}, []bool{succeeds, succeeds})
+		err = tx.Get(read.query, nil, new([]byte))
+		Equal(t, read.query, []bool{tx.Version() == standby, err == nil, tx.End() == nil}, []bool{read.onStandby, read.answers, read.holds})
+	}
+}
+
+// The engine that outlives a read must keep nothing of it: no lock, no descriptor and no page or schema.
+func TestAKeptEngineForgetsTheFile(t *testing.T) {
+	for _, rollback := range []bool{false, true} {
+		n := newNotes(t, rollback)
+		n.add(1, 1)
+		Must(t, n.owner.Close())
+		other := newNotes(t, !rollback)
+		other.owner.Exec("ALTER TABLE notes DROP COLUMN value; ALTER TABLE notes ADD COLUMN value")
+		other.owner.Exec("INSERT INTO notes (value) VALUES (5), (6)")
+		Must(t, other.owner.Close())
+		for _, want := range []string{"1 1.0", "2 17.0"} {
+			digest, _ := n.read(guestdb.Locked)
+			Equal(t, "digest", digest, want)
+			n.Leave()
+			n.holdsNoFile()
+			WriteFile(t, n.Path(), ReadFile(t, other.Path()))
+		}
 	}
 }

@@ -104,14 +104,14 @@ func (tx *Tx) KeepWarm() { tx.conn.keepUntil = time.Now().Add(linger) }
 func (tx *Tx) End() error {
 	conn := tx.conn
 	switch {
-	case !conn.detached:
+	case !conn.lockless:
 		tx.release(tx.failure == nil)
 	case !tx.db.Stamp().Equal(conn.opened):
 		conn.close()
 		return tx.db.explain(errChanged)
 	case conn.files == nil:
 		conn.close()
-	case errorCode(tx.failure) != sqlite3.SQLITE_OK: // perhaps only a standby's, which has no temporary files
+	case errorCode(tx.failure) != sqlite3.SQLITE_OK: // perhaps only a standby's
 		conn.close()
 		return tx.db.explain(tx.failure)
 	default:
@@ -128,14 +128,29 @@ func (tx *Tx) release(reusable bool) {
 	}
 }
 
+// SchemaVersion returns SQLite's count of the changes to the schema.
+func (tx *Tx) SchemaVersion() (count int64, err error) {
+	err = tx.Get("PRAGMA store.schema_version", nil, &count)
+	return count, err
+}
+
+// Tables returns the names of the tables.
+func (tx *Tx) Tables() (map[string]bool, error) {
+	return tx.names("SELECT name FROM store.sqlite_schema WHERE type = 'table'")
+}
+
 // Columns returns the names of a table's columns; none if there is no such table.
 func (tx *Tx) Columns(table string) (map[string]bool, error) {
-	columns := map[string]bool{}
-	err := tx.Each("SELECT name FROM pragma_table_info(?)", []any{table}, func(rows *sqlx.Rows) error {
+	return tx.names("SELECT name FROM pragma_table_info(?)", table)
+}
+
+func (tx *Tx) names(query string, args ...any) (map[string]bool, error) {
+	names := map[string]bool{}
+	err := tx.Each(query, args, func(rows *sqlx.Rows) error {
 		var name string
 		err := rows.Scan(&name)
-		columns[name] = true
+		names[name] = true
 		return err
 	})
-	return columns, err
+	return names, err
 }

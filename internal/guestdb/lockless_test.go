@@ -17,7 +17,7 @@ func TestAFileThatChangesWhileItIsOpenedIsTriedAgain(t *testing.T) {
 	}
 	before, now := write(4096), write(8192)
 	for stamp, changed := range map[*Stamp]bool{&before: true, &now: false} {
-		if _, err := db.beginDetached(t.Context(), *stamp); err == nil || isTransient(err) != changed {
+		if _, err := db.beginLockless(t.Context(), *stamp); err == nil || isTransient(err) != changed {
 			t.Errorf("changed = %v: %v", changed, err)
 		}
 	}
