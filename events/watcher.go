@@ -1,9 +1,9 @@
 package events
 
 import (
-	"cmp"
 	"context"
 	"log/slog"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +30,8 @@ const (
 	slowestCommit = 30 * time.Second
 	// visit is how long a writer that is alone in a database is given to leave it again.
 	visit = 500 * time.Millisecond
+	// headStart is how long a look that nobody waits for stays out of the way of a call that follows the write.
+	headStart = 5 * time.Millisecond
 )
 
 // Outcome is what one look at a database found.
@@ -49,18 +51,25 @@ type Watcher struct {
 	lookOnce func(context.Context) (Outcome, error)
 	// waiting reports whether anyone is waiting for an event.
 	waiting func() bool
-	// settled, if set, is called when a change seems to be over.
-	settled func(context.Context)
-	logger  *slog.Logger
+	// stirred, if set, is called when a write begins that nobody waits for, and
+	// settled when a change seems to be over. The next look or call meets any fault of theirs.
+	stirred, settled func(context.Context)
+	logger           *slog.Logger
 
 	syncs chan chan error
 
 	stamp     guestdb.Stamp
 	freshness guestdb.Freshness
 	lastLook  time.Time
-	putOff    time.Time // since when a look is due
+	due       dueLook
 	delay     time.Duration
 	err       atomic.Pointer[error]
+}
+
+// dueLook is a look that was put off. The zero value is none.
+type dueLook struct {
+	since  time.Time
+	reason string
 }
 
 // NewWatcher returns a watcher that does nothing until Run.
@@ -144,9 +153,9 @@ func (w *Watcher) Run(ctx context.Context) {
 				reply <- w.Err()
 			}
 		}
-		if w.settled != nil && w.putOff.IsZero() && w.freshness.Holds(w.stamp) && !settledAt.Equal(w.stamp) {
+		if w.settled != nil && w.due.since.IsZero() && w.freshness.Holds(w.stamp) && !settledAt.Equal(w.stamp) {
 			settledAt = w.stamp
-			_ = w.safely(func() error { w.settled(ctx); return nil }) // the next call meets the same fault
+			_ = w.safely(func() error { w.settled(ctx); return nil })
 		}
 	}
 }
@@ -154,14 +163,26 @@ func (w *Watcher) Run(ctx context.Context) {
 // lookUnasked lets a writer's short visit pass first. The last one to leave folds the log
 // into the database, but not while we are attached, and a log left behind spoils a restore.
 func (w *Watcher) lookUnasked(ctx context.Context, reason string, recheck *time.Timer, firstOpened time.Time) {
-	w.putOff = cmp.Or(w.putOff, time.Now())
-	left := min(visit-time.Since(firstOpened), 2*visit-time.Since(w.putOff))
-	if _, hasLog := w.db.Stamp().LogAge(); hasLog && left > 0 {
-		w.db.Close()
-		recheck.Reset(left)
+	isNew := w.due.since.IsZero()
+	if isNew {
+		w.due = dueLook{time.Now(), reason}
+	}
+	left := min(visit-time.Since(firstOpened), 2*visit-time.Since(w.due.since))
+	if left > 0 {
+		if _, hasLog := w.db.Stamp().LogAge(); hasLog {
+			w.db.Close()
+			recheck.Reset(left)
+			return
+		}
+	}
+	if left := headStart - time.Since(w.due.since); left > 0 && w.delay == 0 && w.stirred != nil && !w.waiting() {
+		if recheck.Reset(left); isNew {
+			_ = w.safely(func() error { w.stirred(ctx); return nil })
+			w.db.Rehearse(left)
+		}
 		return
 	}
-	w.look(ctx, reason, recheck)
+	w.look(ctx, w.due.reason, recheck)
 	if w.delay > laterRecheck {
 		w.db.Leave()
 	}
@@ -187,10 +208,13 @@ func (w *Watcher) look(ctx context.Context, reason string, recheck *time.Timer) 
 		outcome, err = w.lookOnce(ctx)
 		return err
 	})
+	if outcome.Progress {
+		runtime.Gosched() // a woken waiter runs here sooner than on a thread that has yet to wake
+	}
 	if ctx.Err() != nil {
 		return
 	}
-	w.stamp, w.lastLook, w.putOff = stamp, started, time.Time{}
+	w.stamp, w.lastLook, w.due = stamp, started, dueLook{}
 	if changed || outcome.Progress {
 		w.logger.Debug("watcher woke", "reason", reason, "file", w.db.Path(),
 			"new_rows", outcome.Progress, "took", time.Since(started))

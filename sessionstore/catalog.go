@@ -134,7 +134,7 @@ func (r *reader) noteSessionChanges() error {
 	}
 	var census sessionCensus
 	err := r.get("SELECT (SELECT count(*) FROM sessions), "+keyed+
-		", coalesce((SELECT max(rowid) FROM sessions), 0), coalesce((SELECT id FROM sessions ORDER BY rowid DESC LIMIT 1), '')",
+		", coalesce(max(rowid), 0), coalesce(id, '') FROM sessions",
 		nil, &census.count, &census.keyed, &census.lastRowid, &census.lastID)
 	if err == nil && census != c.census && !c.sessionsChanged {
 		c.sessionsChanged, err = r.concernsChats(census)

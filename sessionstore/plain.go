@@ -13,18 +13,12 @@ func (t *Tail) plainlyNew(r *reader, lineage []*session, arrivals []arrival) (pl
 	if r.schema.version < firstAtomicRotationSchema || s.id == t.cutSession {
 		return false, nil
 	}
-	var ids []int64
-	for _, a := range arrivals {
-		if a.sessionID == s.id {
-			ids = append(ids, a.id)
-		}
-	}
 	// Two live prompts can share a platform's whole second without either being a copy.
 	err = r.get(`SELECT coalesce((SELECT `+r.schema.active+` FROM messages WHERE session_id = ?1 AND id <= ?2 ORDER BY id DESC LIMIT 1), 0)
-		AND NOT EXISTS (SELECT 1 FROM messages new WHERE new.id IN (SELECT value FROM json_each(?3)) AND EXISTS (
-			SELECT 1 FROM messages WHERE session_id IN (SELECT value FROM json_each(?4)) AND timestamp = new.timestamp
-			AND +id < new.id AND role = new.role
-			AND (timestamp <> CAST(timestamp AS INTEGER) OR session_id <> ?1 OR NOT `+r.schema.active+`)))`,
-		[]any{s.id, t.position, asJSON(ids), asJSON(sessionIDs(lineage))}, &plain)
+		AND NOT EXISTS (SELECT 1 FROM messages new NOT INDEXED CROSS JOIN json_each(?4) CROSS JOIN messages old
+			WHERE new.id > ?2 AND new.id <= ?3 AND new.session_id = ?1
+			AND old.session_id = value AND old.timestamp = new.timestamp AND +old.id < new.id AND old.role = new.role
+			AND (old.timestamp <> CAST(old.timestamp AS INTEGER) OR value <> ?1 OR old.active IS 0))`,
+		[]any{s.id, t.position, arrivals[len(arrivals)-1].id, asJSON(sessionIDs(lineage))}, &plain)
 	return plain, err
 }

@@ -11,6 +11,10 @@ import (
 // refreshedChats is how many of the latest chats are made ready to be read again.
 const refreshedChats = 3
 
+// Open connects for a read that is about to come, which is left to report a failure.
+// The connection is let go within milliseconds if none does.
+func (s *Store) Open(ctx context.Context) { _ = s.withReader(ctx, (*reader).begin) }
+
 // Refresh readies what the next call is likely to need: the catalog, the latest list, the ends
 // of the latest chats, and a standby connection. A failure is left for that call to report.
 func (s *Store) Refresh(ctx context.Context) {
@@ -32,7 +36,7 @@ func (s *Store) Refresh(ctx context.Context) {
 	}
 	s.db.StandBy(ctx, files, func(tx *guestdb.Tx) bool {
 		var seen int64
-		return tx.Get("SELECT "+headColumn, nil, &seen) == nil && seen == head
+		return tx.Get("SELECT "+headColumn+" FROM messages", nil, &seen) == nil && seen == head
 	})
 }
 

@@ -176,6 +176,7 @@ func (r *reader) refreshActivity(sessions []*session) error {
 	var (
 		id               string
 		fresh            sessionActivity
+		lastStamp        seconds
 		changed, perhaps []string
 		err              error
 	)
@@ -186,10 +187,12 @@ func (r *reader) refreshActivity(sessions []*session) error {
 			perhaps = append(perhaps, s.id)
 		}
 	}
-	const from = " FROM json_each(?) CROSS JOIN sessions ON sessions.id = value"
-	columns, dest := "SELECT "+r.schema.activityColumns+", sessions.id", append(fresh.fields(), &id)
+	// One statement serves both passes, since preparing it takes as long as running it.
+	query := "SELECT " + r.schema.activityColumns + ", sessions.id, iif(?, " + lastStampColumn + ", 0)" +
+		" FROM json_each(?) CROSS JOIN sessions ON sessions.id = value"
+	dest := append(fresh.fields(), &id, &lastStamp)
 	if len(perhaps) > 0 {
-		err = r.each(columns+from, []any{asJSON(perhaps)}, func(rows *sqlx.Rows) error {
+		err = r.each(query, []any{false, asJSON(perhaps)}, func(rows *sqlx.Rows) error {
 			err := rows.Scan(dest...)
 			if c.sessions[id].sessionActivity != fresh {
 				changed = append(changed, id)
@@ -199,9 +202,7 @@ func (r *reader) refreshActivity(sessions []*session) error {
 	}
 	if err == nil && len(changed) > 0 {
 		c.sorted = false
-		var lastStamp seconds
-		dest = append(dest, &lastStamp)
-		err = r.each(columns+", "+lastStampColumn+from, []any{asJSON(changed)}, func(rows *sqlx.Rows) error {
+		err = r.each(query, []any{true, asJSON(changed)}, func(rows *sqlx.Rows) error {
 			err := rows.Scan(dest...)
 			s := c.sessions[id]
 			s.sessionActivity, s.lastStamp, s.dated = fresh, lastStamp, true

@@ -19,7 +19,8 @@ type storeState struct {
 	lastSession string
 }
 
-const headColumn = `max(coalesce((SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'), 0), coalesce((SELECT max(id) FROM messages), 0))`
+// headColumn is an aggregate over messages. As its only one is max(id), SQLite reads just the last row.
+const headColumn = `max(coalesce((SELECT max(seq) FROM sqlite_sequence WHERE name = 'messages'), 0), coalesce(max(id), 0))`
 
 // observe opens a snapshot and brings the schema and state up to it. A store
 // that was replaced, by rename or in place, starts a new generation.
@@ -37,10 +38,8 @@ func (r *reader) observe() error {
 		return err
 	}
 	var lastRowNow string
-	err := r.get(`SELECT `+headColumn+`,
-			coalesce((SELECT max(id) FROM messages), 0),
-			coalesce((SELECT session_id FROM messages ORDER BY id DESC LIMIT 1), ''),
-			coalesce((SELECT session_id FROM messages WHERE id = ?), ?)`,
+	err := r.get(`SELECT `+headColumn+`, coalesce(max(id), 0), coalesce(session_id, ''),
+			coalesce((SELECT session_id FROM messages WHERE id = ?), ?) FROM messages`,
 		[]any{before.lastRow, before.lastSession}, &now.head, &now.lastRow, &now.lastSession, &lastRowNow)
 	if err != nil {
 		return err
