@@ -9,16 +9,19 @@ import (
 )
 
 const (
-	commits = 21
+	// The journal modes take turns, so that the machine's drift falls on both.
+	turns, commitsPerTurn = 5, 15
 	// eventPatience is how long a commit may take to arrive, beyond the peer's own polling.
 	eventPatience = 6 * time.Second
 )
 
 func (t *trial) timeFollowing() {
 	t.serve(func() { t.add("Idle CPU, % of a core", idleCPU(t.pid)) })
-	t.timeEvents("wal", "WAL")
-	if !t.shape.live { // the mode cannot change under a writer
-		t.timeEvents("delete", "rollback journal")
+	for range turns {
+		t.timeEvents("wal", "WAL")
+		if !t.shape.live { // the mode cannot change under a writer
+			t.timeEvents("delete", "rollback journal")
+		}
 	}
 }
 
@@ -35,7 +38,7 @@ func (t *trial) timeEvents(journalMode, name string) {
 		t.list("")
 		time.Sleep(guestdb.Settle)
 		var cursor int64
-		for i := 0; i < commits && (t.missed[row] < 3 || len(t.values[row]) > 0); i++ {
+		for i := 0; i < commitsPerTurn && (t.missed[row] < 3 || len(t.values[row]) > 0); i++ {
 			wait := t.stdio.Go("events_wait", args{"after_cursor": cursor, "session_key": originOf(i % t.chats()).Key(), "timeout_ms": eventPatience.Milliseconds()})
 			time.Sleep(time.Duration(300+rand.IntN(200)) * time.Millisecond)
 			text := t.write(home, i%t.chats())

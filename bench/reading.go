@@ -217,7 +217,7 @@ func (t *trial) timeAfterWrites() {
 		return
 	}
 	defer home.Close()
-	for i := range chatsTimed {
+	for i := range rounds * chatsTimed {
 		time.Sleep(pause)
 		text := t.write(home, i%t.chats())
 		t.list("conversations_list just after a write")

@@ -15,7 +15,7 @@ func (t *Tail) plainlyNew(r *reader, lineage []*session, arrivals []arrival) (pl
 	}
 	// Two live prompts can share a platform's whole second without either being a copy.
 	err = r.get(`SELECT coalesce((SELECT `+r.schema.active+` FROM messages WHERE session_id = ?1 AND id <= ?2 ORDER BY id DESC LIMIT 1), 0)
-		AND NOT EXISTS (SELECT 1 FROM messages new NOT INDEXED CROSS JOIN json_each(?4) CROSS JOIN messages old
+		AND NOT EXISTS (SELECT 1 FROM messages new CROSS JOIN json_each(?4) CROSS JOIN messages old
 			WHERE new.id > ?2 AND new.id <= ?3 AND new.session_id = ?1
 			AND old.session_id = value AND old.timestamp = new.timestamp AND +old.id < new.id AND old.role = new.role
 			AND (old.timestamp <> CAST(old.timestamp AS INTEGER) OR value <> ?1 OR old.active IS 0))`,
