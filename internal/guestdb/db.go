@@ -189,8 +189,8 @@ func (db *DB) openAndBegin(ctx context.Context, stamp Stamp, lockless bool) (tx 
 		return nil, err
 	}
 	conn.lockless, conn.committing = lockless, db.hasJournal()
-	// A connection is too short-lived to gain from the default 2 MB.
-	if err := conn.exec("PRAGMA store.cache_size = -600"); err != nil {
+	// A connection is too short-lived to gain from more; the default is 2 MB, and takes twice that.
+	if err := conn.exec("PRAGMA store.cache_size = -128"); err != nil {
 		conn.close()
 		return nil, err
 	}
