@@ -359,6 +359,15 @@ func TestUndecidableRetryIsDoubted(t *testing.T) {
 		p.listen(true)
 		Equal(t, "doubted", p.doubted, true)
 	})
+	t.Run("a live tail was held up, and the last rows are gone", func(t *testing.T) {
+		p := newPlay(t, Current)
+		p.act("> one")
+		p.follow()
+		p.act("< 1")
+		p.home.Exec("DELETE FROM messages WHERE id = ?", p.chat.Say(RoleUser, "lost"))
+		p.listen(true)
+		Equal(t, "doubted", p.doubted, true)
+	})
 	t.Run("the cursor rests on a late prompt", func(t *testing.T) {
 		p := newPlay(t, Current)
 		other := p.home.Chat(sample.DM("slack", "D1", "Ben"))

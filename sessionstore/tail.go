@@ -198,12 +198,13 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 		return batch, err
 	}
 
-	newIDs, err := t.judgeArrivals(r, arrivals, &batch)
+	timely := t.isTimely(arrivals)
+	newIDs, err := t.judgeArrivals(r, arrivals, timely, &batch)
 	if err != nil {
 		return batch, err
 	}
 	if batch.Wait == 0 && len(arrivals) < tailBatchRows {
-		batch.pass(end+1, t.live())
+		batch.pass(end+1, timely)
 		batch.Position, t.cutSession = end, ""
 	}
 	err = r.eachRowByID(newIDs, func(row *row) error {
@@ -219,9 +220,9 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 
 // judgeArrivals returns the ids of the new messages, and moves the batch's
 // position up to the first row that cannot be judged yet.
-func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, batch *Batch) (newIDs []int64, err error) {
+func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, timely bool, batch *Batch) (newIDs []int64, err error) {
 	verdicts := map[string]verdict{}
-	passed, cutSession, timely := t.horizon, t.cutSession, t.isTimely(arrivals)
+	passed, cutSession := t.horizon, t.cutSession
 	for _, a := range arrivals {
 		v, known := verdicts[a.sessionID]
 		if !known {

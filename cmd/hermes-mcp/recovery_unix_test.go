@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -37,4 +38,24 @@ func TestUnreadableStoreRecovers(t *testing.T) {
 		Equal(t, "messages", len(s.history(chat.Key)), 6)
 		Equal(t, "warning", s.ok("events_poll", nil).Get("warning").Exists(), false)
 	}
+}
+
+func TestASuspendedServerSaysWhatItMayHaveMissed(t *testing.T) {
+	t.Parallel()
+	home := NewHome(t, Current) // its clock lies in the past, so the server wakes to old rows
+	chat := home.Chat(ada)
+	chat.Turn("one", "1")
+	s := serve(t, home.Dir)
+	s.poll()
+	Must(t, s.Cmd.Process.Signal(syscall.SIGSTOP))
+	home.Transaction(func() {
+		chat.Turn("two", "2")
+		chat.Turn("three", "lost")
+		chat.Retry()
+		chat.Say("assistant", "3")
+	})
+	Must(t, s.Cmd.Process.Signal(syscall.SIGCONT))
+	events, gaps := s.poll()
+	Equal(t, "events", texts(events, "content"), []string{"two", "2", "three", "3"})
+	Contains(t, fmt.Sprint(gaps), "deleted rows")
 }
