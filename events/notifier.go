@@ -19,7 +19,8 @@ const NotifyIsSafe = runtime.GOOS == "linux" || runtime.GOOS == "windows"
 
 // notifier turns the operating system's file events into wake-ups for one database.
 type notifier struct {
-	path   string
+	// path is the database itself, never a link to it.
+	path   atomic.Pointer[string]
 	logger *slog.Logger
 	// changes holds at most one wake-up, so a burst of writes costs one look.
 	changes chan struct{}
@@ -34,7 +35,8 @@ type notifier struct {
 }
 
 func newNotifier(path string, enabled bool, logger *slog.Logger) *notifier {
-	n := &notifier{path: path, logger: logger, changes: make(chan struct{}, 1)}
+	n := &notifier{logger: logger, changes: make(chan struct{}, 1)}
+	n.path.Store(&path)
 	n.firstOpened.Store(&time.Time{})
 	if !enabled || !NotifyIsSafe {
 		return n
@@ -50,6 +52,12 @@ func newNotifier(path string, enabled bool, logger *slog.Logger) *notifier {
 	return n
 }
 
+// follow renews the watch, on the file that a link to the database names now.
+func (n *notifier) follow(path string) {
+	n.path.Store(&path)
+	n.rewatch()
+}
+
 // rewatch watches the database's folder or, until that exists, its nearest ancestor.
 func (n *notifier) rewatch() {
 	if n.watcher == nil {
@@ -59,7 +67,7 @@ func (n *notifier) rewatch() {
 	defer n.mu.Unlock()
 	// A deeper folder may appear before a watch is in place, so the search is repeated under it.
 	for found := ""; ; found = n.watched {
-		nearest := filepath.Dir(n.path)
+		nearest := filepath.Dir(*n.path.Load())
 		for n.watcher.Add(nearest) != nil && nearest != filepath.Dir(nearest) {
 			nearest = filepath.Dir(nearest)
 		}
@@ -98,21 +106,22 @@ func (n *notifier) run() {
 // concernsUs leaves out -shm, the creation of -wal and changes of mode, which
 // our own reads cause.
 func (n *notifier) concernsUs(event fsnotify.Event) bool {
+	path := *n.path.Load()
 	switch event.Name {
-	case n.path:
+	case path:
 		return event.Op != fsnotify.Chmod
-	case n.path + "-wal":
+	case path + "-wal":
 		return event.Has(fsnotify.Write | fsnotify.Remove)
-	case n.path + "-shm":
+	case path + "-shm":
 		if event.Has(fsnotify.Write) { // the first to attach resets it; the others only map it
 			n.firstOpened.Store(new(time.Now()))
 		}
 		return false
-	case n.path + "-journal":
+	case path + "-journal":
 		// Its creation gives us the length of the commit to open the store in.
 		return event.Has(fsnotify.Create | fsnotify.Remove)
 	}
-	if _, below := hermeshome.Below(event.Name, n.path); below {
+	if _, below := hermeshome.Below(event.Name, path); below {
 		n.rewatch() // a folder on the way to the database came or went
 		return true
 	}

@@ -135,7 +135,7 @@ func (w *Watcher) Run(ctx context.Context) {
 				pollAt(restingPoll)
 			}
 			if !w.db.Stamp().Equal(w.stamp) {
-				notifier.rewatch()
+				notifier.follow(w.db.Target())
 				lookUnasked("mtime poll")
 			} else if w.waiting() && time.Since(w.lastLook) > routineCheck {
 				lookUnasked("routine check")

@@ -71,6 +71,23 @@ func TestNotifierFindsAFileBelowNewFolders(t *testing.T) {
 	}
 }
 
+func TestNotificationsFollowALinkThatIsMadeOrChanged(t *testing.T) {
+	if !NotifyIsSafe {
+		t.Skip("this platform only polls")
+	}
+	link := filepath.Join(t.TempDir(), "state.db")
+	n := newNotifier(link, true, slog.New(slog.DiscardHandler))
+	defer n.close()
+	for range 2 {
+		dir, err := filepath.EvalSymlinks(t.TempDir())
+		Must(t, err)
+		_ = os.Remove(link) // there is none at first
+		Must(t, os.Symlink(WriteFile(t, filepath.Join(dir, "state.db"), "pages"), link))
+		n.follow(guestdb.New(link).Target())
+		Equal(t, "watched", n.watcher.WatchList(), []string{dir})
+	}
+}
+
 // A log that we kept a writer from folding away would be replayed over a restored store.
 func TestAWriterThatComesAndGoesLeavesNoLog(t *testing.T) {
 	if runtime.GOOS != "linux" {

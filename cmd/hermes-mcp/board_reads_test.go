@@ -11,6 +11,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
 	"github.com/hermes-mcp/hermes-mcp/tools"
@@ -139,6 +140,23 @@ func TestWhereBoardsLive(t *testing.T) {
 	Equal(t, "current", titles("HERMES_MCP_PROFILE=work", "HERMES_KANBAN_BOARD=nosuch", "HERMES_KANBAN_DB="+elsewhere+"/kanban.db"), []string{"named"})
 	Equal(t, "another root", titles("HERMES_KANBAN_HOME="+elsewhere), []string{"elsewhere"})
 	Equal(t, "created", exists(filepath.Join(home, "kanban.db")), false)
+}
+
+func TestLinkedBoardIsFollowedAfterARest(t *testing.T) {
+	t.Parallel()
+	elsewhere, home := t.TempDir(), NewHome(t, Current).Dir
+	board := NewBoard(t, elsewhere, "default")
+	Must(t, os.Symlink(filepath.Join(elsewhere, "kanban.db"), filepath.Join(home, "kanban.db")))
+	s := serve(t, home)
+	s.poll()
+	var ids []string
+	for _, title := range []string{"before any rest", "after one"} {
+		ids = append(ids, board.Add(title, nil))
+		Equal(t, "tasks", len(column(s.ok("hb_list_tasks", nil), "tasks", "id")), len(ids))
+		Equal(t, "event", s.await("task").Get("title").Str, title)
+		time.Sleep(guestdb.Settle + 500*time.Millisecond)
+		s.ok("hb_list_tasks", nil)
+	}
 }
 
 func TestWaitingForATask(t *testing.T) {
