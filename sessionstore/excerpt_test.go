@@ -161,6 +161,19 @@ func TestPageStaysFullWhenARowIsHidden(t *testing.T) {
 	}
 }
 
+// Hermes has left active NULL in some rows, and treats those as live.
+func TestRowsWithoutAnActiveFlagAreLive(t *testing.T) {
+	p := newPlay(t, Current)
+	for i := range 20 {
+		p.chat.Turn(fmt.Sprint("prompt ", i), fmt.Sprint("reply ", i))
+	}
+	p.home.Exec("PRAGMA writable_schema = ON; UPDATE sqlite_schema SET sql = replace(sql, 'active INTEGER NOT NULL', 'active INTEGER'); PRAGMA writable_schema = RESET")
+	p.home.Exec("UPDATE messages SET active = NULL WHERE id % 3 = 0")
+	page, err := p.store.Messages(t.Context(), p.chat.Key, PageQuery{Limit: 1, TextLimit: 99})
+	Must(t, err)
+	Equal(t, "total", page.TotalInSession, 40)
+}
+
 func TestAPageTooLongForAnExcerptIsStillRead(t *testing.T) {
 	p, filler := newPlay(t, Current), strings.Repeat("A", heavyBytes-100)
 	p.home.Exec("DROP TRIGGER messages_fts_trigram_insert") // it would take seconds

@@ -68,18 +68,17 @@ func (r *reader) countLive(s *session) (int, error) {
 
 // addLive counts the rows between two ids.
 func (r *reader) addLive(count *liveCount, s *session, after, before int64) error {
-	// From the start, the + picks the index that spares reading archived rows.
-	between := "id > ?2 AND +id < ?3"
-	if after == 0 {
-		between = "+" + between
+	live := r.schema.liveIDs
+	if after > 0 {
+		live = "(SELECT id AS live FROM messages WHERE session_id = ?1 AND id > ?2 AND " + r.schema.active + ")"
 	}
 	// Multi-part content starts with a NUL, and may hold no text.
 	var rows int
 	var last int64
 	var others string
 	err := r.get(`SELECT coalesce(max(live), 0), count(*), json_group_array(live) FILTER (WHERE CASE WHEN `+isHeavy+` THEN 1 ELSE content < char(1) END)
-		FROM (SELECT id AS live FROM messages WHERE session_id = ?1 AND `+between+` AND `+r.schema.active+`) CROSS JOIN messages ON id = live
-		WHERE role IN ('user', 'assistant') AND octet_length(content) > 0`, []any{s.id, after, before}, &last, &rows, &others)
+		FROM `+live+` CROSS JOIN messages ON id = live
+		WHERE +live < ?3 AND role IN ('user', 'assistant') AND octet_length(content) > 0`, []any{s.id, after, before}, &last, &rows, &others)
 	if err != nil {
 		return err
 	}

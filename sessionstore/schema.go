@@ -45,7 +45,9 @@ type schema struct {
 	keyOfRow        string
 	active          string
 	activeOfRow     string
-	undone          string
+	// liveIDs is a table of the ids of the live rows of session ?1, found without passing its archived ones.
+	liveIDs string
+	undone  string
 }
 
 func (s *schema) has(table string) bool { return s.tables[table] }
@@ -101,6 +103,7 @@ func orNull(columns map[string]bool, name string) string {
 
 func (s *schema) describeMessages(columns map[string]bool) {
 	s.active = "(" + orNull(columns, "active") + " IS NOT 0)"
+	s.liveIDs = fmt.Sprintf("(%[1]s > 0 UNION ALL %[1]s IS NULL)", "SELECT id AS live FROM messages WHERE session_id = ?1 AND "+orNull(columns, "active"))
 	s.undone = fmt.Sprintf("(NOT %s AND %s IS NOT TRUE)", s.active, orNull(columns, "compacted"))
 	s.flags = strings.Join([]string{
 		fmt.Sprintf("CASE WHEN %s THEN %d WHEN %s THEN 0 ELSE %d END", s.active, rowActive, orNull(columns, "compacted"), rowUndone),

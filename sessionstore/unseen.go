@@ -85,8 +85,7 @@ func (t *timeline) noteRewrites(r *reader, sessions []*session) error {
 		if !grown {
 			continue
 		}
-		// The + keeps SQLite on the index that covers the query.
-		err := r.get("SELECT coalesce(min(+id), 0) FROM messages WHERE session_id = ? AND "+r.schema.active, []any{s.id}, &track.firstActive)
+		err := r.get("SELECT coalesce(min(+live), 0) FROM "+r.schema.liveIDs, []any{s.id}, &track.firstActive)
 		if err != nil {
 			return err
 		}
