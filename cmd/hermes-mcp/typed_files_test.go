@@ -45,7 +45,7 @@ func TestFilesThatPeopleType(t *testing.T) {
 			result := run(t, cmd)
 			return result.stdout + result.stderr
 		}
-		for _, saved := range []string{c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", "\r\n"), "\n" + strings.ReplaceAll(c.text, "\n", "  \n\n")} {
+		for _, saved := range []string{c.text, "\ufeff" + strings.ReplaceAll(c.text, "\n", "\r\n"), strings.ReplaceAll(c.text, "\n", "\r"), "\n" + strings.ReplaceAll(c.text, "\n", "  \n\n")} {
 			Contains(t, saidOf(saved), c.proof)
 		}
 		Lacks(t, saidOf(""), "panic", "runtime error")

@@ -19,7 +19,7 @@ func LineAt(text string, offset int) int {
 	return 1 + strings.Count(text[:min(max(offset, 0), len(text))], "\n")
 }
 
-// ReadText returns a file's text, honouring and removing a byte order mark.
+// ReadText returns a file's text, honouring and removing a byte order mark. Any line ending becomes \n, as it does for Hermes.
 func ReadText(path string) (string, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -34,7 +34,7 @@ func ReadText(path string) (string, error) {
 	decoder := transform.NewWriter(&text, unicode.BOMOverride(transform.Nop))
 	_, err = io.Copy(decoder, file)
 	err = cmp.Or(err, decoder.Close())
-	return text.String(), err
+	return strings.ReplaceAll(strings.ReplaceAll(text.String(), "\r\n", "\n"), "\r", "\n"), err
 }
 
 // ReadOptional is ReadText for a file that need not exist.
