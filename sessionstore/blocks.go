@@ -94,6 +94,8 @@ func (t *track) judgeBlock(start, end int) {
 		m.copied = m.twin != 0 || m.repeats != 0 && m.repeats < block[0].id
 		if m.text != 0 {
 			m.open, last = !m.copied, m
+		} else if m.summary {
+			last = nil // what comes before a summary is the transcript's start
 		}
 	}
 	if last == nil || last.twin != 0 || block[0].afterDeletion {

@@ -234,6 +234,51 @@ func TestRetryAndAnotherRewriteAreReplayedWithoutCopies(t *testing.T) {
 	}
 }
 
+// Hermes compacts several times over when once is not enough, until the kept rows may have no text.
+func TestRewritesWithNoTurnBetweenThemRepeatNothing(t *testing.T) {
+	rewrites := []string{"compact", "compact automatic", "compact automatic", "compact automatic merge", "compact automatic merge", "compact rotate", "branch"}
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		p := newPlay(t, Current)
+		for turn := range 2 + random.IntN(4) {
+			p.act(fmt.Sprint("> prompt ", turn))
+			p.act(fmt.Sprint("< reply ", turn))
+		}
+		other, script := p.home.Chat(sample.DM("slack", "D1", "Ben")), []string(nil)
+		var positions []int64
+		for range 6 {
+			positions = append(positions, other.Say("tool", "dates the cursor"))
+			script = append(script, rewrites[random.IntN(len(rewrites))])
+			p.act(script[len(script)-1])
+		}
+		p.act("< last")
+		Equal(t, fmt.Sprint("history after ", script), historyOf(t, p.store, p.chat.Key), p.said)
+		for i, position := range positions {
+			p.tail, p.heard = p.store.Replay(position, p.store.state.head), nil
+			p.listen(true)
+			Equal(t, fmt.Sprintf("events from %d of %q", i, script), p.heard, []string{"last"})
+		}
+	})
+}
+
+// The copies that /retry makes of a compacted transcript hold a summary, but what follows them is new.
+func TestAQuickAndEqualAnswerToARetryIsNew(t *testing.T) {
+	for _, release := range []string{"v0.17", "v0.18", Current, "later"} {
+		for _, compaction := range []string{"compact", "compact automatic", "compact automatic merge", "compact rotate"} {
+			p := newPlay(t, release)
+			p.follow()
+			p.home.OnCommit = func() { p.listen(false) }
+			for _, line := range []string{"> one", "< 1", "> two", "< 2", "> three", "< 3", compaction, "> again", "< the same"} {
+				p.act(line)
+			}
+			p.home.SetClock(time.Time{})
+			p.act("retry")
+			p.act("< the same")
+			p.listen(true)
+			Equal(t, release+", "+compaction, p.heard, p.said)
+		}
+	}
+}
+
 func TestHistoryAndReplayAreWhatWasSaid(t *testing.T) {
 	eachSeed(t, func(t *testing.T, random *rand.Rand) {
 		p := newPlay(t, Current)

@@ -42,6 +42,8 @@ type track struct {
 	prompts int
 	// deleted says that the next row follows the deletion of all the others.
 	deleted bool
+	// retriedUpTo is the latest stamp of a transcript that was deleted, until its copies have been marked.
+	retriedUpTo seconds
 	// openBlock is the first row of a block that reaches the last mark, or 0.
 	openBlock int64
 	// doubtfulFrom is the first row of a rewrite whose copies cannot be told, or 0.
@@ -68,7 +70,7 @@ type mark struct {
 	sureTwin bool
 
 	user, summary, undone, afterDeletion bool
-	// endsBlock marks the last copy of a transcript that was deleted unseen.
+	// endsBlock marks the last copy of a transcript that was deleted.
 	endsBlock bool
 
 	copied, inBlock bool
@@ -149,6 +151,9 @@ func (t *timeline) add(track *track, r *row) {
 		undone: r.is(rowUndone), afterDeletion: track.deleted,
 	}
 	track.deleted = false
+	if track.retriedUpTo != 0 && r.stamp > track.retriedUpTo {
+		track.marks[len(track.marks)-1].endsBlock, track.retriedUpTo = true, 0
+	}
 	if m.user {
 		track.prompts++
 	}

@@ -1,6 +1,7 @@
 package sessionstore
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -89,12 +90,28 @@ func (t *timeline) noteRewrites(r *reader, sessions []*session) error {
 		if err != nil {
 			return err
 		}
-		if len(track.marks) > 0 && track.firstActive > track.lastID && r.schema.version < firstKeptTimestampsSchema {
-			// /retry and /undo drop the last turn, so of a single turn they copy nothing.
-			track.deleted, track.prompts = track.prompts > 1, 0
+		if len(track.marks) > 0 && track.firstActive > track.lastID {
+			if err := track.noteRetirement(r); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
+}
+
+// noteRetirement is for a track none of whose marked rows is live any more.
+func (t *track) noteRetirement(r *reader) error {
+	if r.schema.version < firstKeptTimestampsSchema {
+		// /retry and /undo drop the last turn, so of a single turn they copy nothing.
+		t.deleted, t.prompts = t.prompts > 1, 0
+		return nil
+	}
+	archived := false
+	err := r.get("SELECT 1 FROM messages WHERE id = ?", []any{t.lastID}, &archived)
+	if !archived {
+		t.retriedUpTo = slices.MaxFunc(t.marks, func(a, b mark) int { return cmp.Compare(a.stamp, b.stamp) }).stamp
+	}
+	return err
 }
 
 // judgeUnseenRewrite deals with a /retry that deleted a transcript before the
@@ -132,7 +149,7 @@ func (t *Tail) judgeUnseenRewrite(r *reader, s *session, track *track) error {
 		copies, unsure = restampedCopies(rewritten, r.schema.version, lostUnseenRows)
 	}
 	for i := range copies {
-		copies[i].twin, copies[i].sureTwin = unseenTwin, true
+		copies[i].twin, copies[i].sureTwin = cmp.Or(copies[i].twin, unseenTwin), true
 	}
 	if len(copies) > 0 {
 		track.judge()
