@@ -62,7 +62,7 @@ func NewFeed(store *sessionstore.Store, logger *slog.Logger) *Feed {
 	f.life, f.stop = context.WithCancel(context.Background())
 	f.Log = NewLog(DefaultCapacity, f.refill)
 	f.Watcher = NewWatcher(store.DB(), f.look, f.Log.Waiting, logger)
-	f.Watcher.stirred, f.Watcher.settled = store.Open, store.Refresh
+	f.Watcher.stirred, f.Watcher.settled, f.Watcher.unchanged = store.Open, store.Refresh, f.live.Unchanged
 	return f
 }
 

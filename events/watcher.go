@@ -54,7 +54,9 @@ type Watcher struct {
 	// stirred, if set, is called when a write begins that nobody waits for, and
 	// settled when a change seems to be over. The next look or call meets any fault of theirs.
 	stirred, settled func(context.Context)
-	logger           *slog.Logger
+	// unchanged, if set, is told of each poll that found no need to look.
+	unchanged func(at time.Time)
+	logger    *slog.Logger
 
 	syncs chan chan error
 
@@ -134,11 +136,13 @@ func (w *Watcher) Run(ctx context.Context) {
 			} else {
 				pollAt(restingPoll)
 			}
-			if !w.db.Stamp().Equal(w.stamp) {
+			if now, stamp := time.Now(), w.db.Stamp(); !stamp.Equal(w.stamp) {
 				notifier.follow(w.db.Target())
 				lookUnasked("mtime poll")
 			} else if w.waiting() && time.Since(w.lastLook) > routineCheck {
 				lookUnasked("routine check")
+			} else if w.unchanged != nil && w.freshness.Holds(stamp) {
+				w.unchanged(now)
 			}
 		case <-recheck.C:
 			settledAt = guestdb.Stamp{} // a commit may have become visible with no change to the files

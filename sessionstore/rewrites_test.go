@@ -393,26 +393,6 @@ func TestUndecidableRetryIsDoubted(t *testing.T) {
 		p.listen(true)
 		Equal(t, "doubted", p.doubted, true)
 	})
-	t.Run("a live tail was held up", func(t *testing.T) {
-		p := newPlay(t, Current) // its clock lies in the past
-		p.act("> one")
-		p.act("< 1")
-		p.follow()
-		for _, line := range []string{"> two", "compact automatic", "< 2", "> three", "< lost", "retry"} {
-			p.act(line)
-		}
-		p.listen(true)
-		Equal(t, "doubted", p.doubted, true)
-	})
-	t.Run("a live tail was held up, and the last rows are gone", func(t *testing.T) {
-		p := newPlay(t, Current)
-		p.act("> one")
-		p.follow()
-		p.act("< 1")
-		p.home.Exec("DELETE FROM messages WHERE id = ?", p.chat.Say(RoleUser, "lost"))
-		p.listen(true)
-		Equal(t, "doubted", p.doubted, true)
-	})
 	t.Run("the cursor rests on a late prompt", func(t *testing.T) {
 		p := newPlay(t, Current)
 		other := p.home.Chat(sample.DM("slack", "D1", "Ben"))
@@ -425,6 +405,27 @@ func TestUndecidableRetryIsDoubted(t *testing.T) {
 		p.listen(true)
 		Equal(t, "doubted", p.doubted, true)
 	})
+}
+
+func TestRowsDeletedUnseenAreDoubtedIfTheLookWasLate(t *testing.T) {
+	for _, script := range [][]string{
+		{"> two", "compact automatic", "< 2", "> three", "< lost", "retry"},
+		{"> two", "< lost", "retry"},
+		{"reset", "resume", "> lost", "prune"},
+	} {
+		for outOfTouch, want := range map[time.Duration]bool{0: false, lateLook: true} {
+			p := newPlay(t, Current)
+			p.act("> one")
+			p.act("< 1")
+			p.follow()
+			for _, line := range script {
+				p.act(line)
+			}
+			p.tail.Unchanged(time.Now().Add(-outOfTouch))
+			p.listen(true)
+			Equal(t, fmt.Sprintf("doubt about %q after %v", script, outOfTouch), p.doubted, want)
+		}
+	}
 }
 
 func TestFirstTurnStampedBeforeAnotherChatsRow(t *testing.T) {

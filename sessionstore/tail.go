@@ -2,7 +2,6 @@ package sessionstore
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -23,8 +22,8 @@ const (
 	// maxStrangers bounds the memory of sessions that are not conversations.
 	maxStrangers = 4096
 	holdRetry    = 25 * time.Millisecond
-	// lateLook is the age of a new row which shows that a live tail was held up, as in a suspended process.
-	lateLook seconds = 5
+	// lateLook is how long a live tail can have been out of touch before it counts as held up, as in a suspended process.
+	lateLook = 5 * time.Second
 )
 
 // Batch is what a Tail found in one look.
@@ -82,6 +81,9 @@ func (s *Store) Replay(after, last int64) *Tail {
 }
 
 func (t *Tail) live() bool { return t.replayTo == 0 }
+
+// Unchanged stands in for a look: it says that at the given time the files were still as Next left them, with no More.
+func (t *Tail) Unchanged(at time.Time) { t.lastLook = at }
 
 // Next takes one look. After an error the position is unchanged.
 func (t *Tail) Next(ctx context.Context) (batch Batch, err error) {
@@ -198,7 +200,7 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 		return batch, err
 	}
 
-	timely := t.isTimely(arrivals)
+	timely := t.live() && time.Since(t.lastLook) < lateLook
 	newIDs, err := t.judgeArrivals(r, arrivals, timely, &batch)
 	if err != nil {
 		return batch, err
@@ -262,12 +264,6 @@ func (t *Tail) judgeArrivals(r *reader, arrivals []arrival, timely bool, batch *
 		t.horizon = passed
 	}
 	return newIDs, nil
-}
-
-// isTimely reports whether the tail has been looking within moments of each write.
-func (t *Tail) isTimely(arrivals []arrival) bool {
-	longAgo := secondsOf(time.Now()) - lateLook
-	return t.live() && !slices.ContainsFunc(arrivals, func(a arrival) bool { return !a.user && t.horizon.time < a.stamp && a.stamp < longAgo })
 }
 
 // pass moves the position to id. The rows that a timely look skips were

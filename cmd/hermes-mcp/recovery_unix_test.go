@@ -6,9 +6,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
+	"github.com/hermes-mcp/hermes-mcp/internal/guestdb"
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 )
 
@@ -40,22 +43,26 @@ func TestUnreadableStoreRecovers(t *testing.T) {
 	}
 }
 
+// A server that only idled for as long has seen all that there was to see.
 func TestASuspendedServerSaysWhatItMayHaveMissed(t *testing.T) {
 	t.Parallel()
-	home := NewHome(t, Current) // its clock lies in the past, so the server wakes to old rows
-	chat := home.Chat(ada)
-	chat.Turn("one", "1")
-	s := serve(t, home.Dir)
-	s.poll()
-	Must(t, s.Cmd.Process.Signal(syscall.SIGSTOP))
-	home.Transaction(func() {
-		chat.Turn("two", "2")
-		chat.Turn("three", "lost")
-		chat.Retry()
-		chat.Say("assistant", "3")
-	})
-	Must(t, s.Cmd.Process.Signal(syscall.SIGCONT))
-	events, gaps := s.poll()
-	Equal(t, "events", texts(events, "content"), []string{"two", "2", "three", "3"})
-	Contains(t, fmt.Sprint(gaps), "deleted rows")
+	for signal, suspended := range map[syscall.Signal]bool{syscall.SIGSTOP: true, syscall.SIGCONT: false} {
+		t.Run(fmt.Sprint("suspended=", suspended), func(t *testing.T) {
+			t.Parallel()
+			home, chat := chatWithPast(t, Current)
+			s := serve(t, home.Dir)
+			s.poll()
+			Must(t, s.Cmd.Process.Signal(signal))
+			time.Sleep(guestdb.Settle + 5500*time.Millisecond)
+			home.Transaction(func() {
+				chat.Turn("four", "lost")
+				chat.Retry()
+				chat.Say("assistant", "4")
+			})
+			Must(t, s.Cmd.Process.Signal(syscall.SIGCONT))
+			events, gaps := s.poll()
+			Equal(t, "events", texts(events, "content"), []string{"four", "4"})
+			Equal(t, "a gap", strings.Contains(fmt.Sprint(gaps), "deleted rows"), suspended)
+		})
+	}
 }
