@@ -163,7 +163,7 @@ func (db *DB) beginLockless(ctx context.Context, stamp Stamp) (*Tx, error) {
 	case stamp.wal.Exists():
 		return nil, errOrphanedLog
 	case db.hasJournal():
-		return nil, errChanged
+		return nil, errJournal
 	}
 	tx, err := db.openAndBegin(ctx, stamp, true)
 	if err != nil && !db.Stamp().Equal(stamp) {
