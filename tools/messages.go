@@ -30,7 +30,7 @@ func messageTools(store *sessionstore.Store) []Tool {
 		}, h.get),
 		define(Tool{
 			Name: "messages_search", Title: "Search messages", Toolsets: []Toolset{Messaging}, Effect: reads,
-			Description: "Search the whole history of all chats, newest first. Without query it lists recent messages " +
+			Description: "Search all chats, newest first: all that Hermes has kept, across resets and compaction. Without query it lists recent messages " +
 				"from every chat: use since to catch up. Pass a result's id to messages_read as around for its context.",
 		}, h.search),
 	}

@@ -92,7 +92,7 @@ func storeChecks(ctx context.Context, store *sessionstore.Store) []Check {
 	if err != nil {
 		return []Check{checkOf("store", Failed, err)}
 	}
-	follow := fmt.Sprintf("polling every %v", events.PollInterval)
+	follow := fmt.Sprintf("polling every %v during a wait", events.PollInterval)
 	if events.NotifyIsSafe {
 		follow = "file notifications, and " + follow
 	}
@@ -155,5 +155,5 @@ func channelsCheck(ctx context.Context, store *sessionstore.Store) Check {
 	case warning != nil:
 		return checkOf("channels", Limited, warning)
 	}
-	return Check{Name: "channels", Status: OK, Detail: fmt.Sprintf("%d in view", len(channels))}
+	return Check{Name: "channels", Status: OK, Detail: fmt.Sprintf("%d in view; Hermes lists a new chat within five minutes", len(channels))}
 }
