@@ -27,6 +27,7 @@ var (
 	peerFlag     = flag.String("peer", "", "the `command` to compare with (default: $"+realhermes.Variable+" mcp serve)")
 	executorPeer = flag.String("opencode-peer", "", "the `command` that runs hermes-opencode-mcp")
 	cache        = flag.String("cache", filepath.Join(".cache", "bench"), "the `folder` that keeps built stores")
+	passes       = flag.Int("passes", 1, "how often the contenders take turns at the reading and events suites; the samples are pooled")
 	idle         = flag.Duration("idle", 10*time.Second, "how long a server rests before a call after idling")
 )
 
@@ -110,9 +111,12 @@ func benchStores(ours, peer *contender, suite func(*trial)) error {
 		if err != nil {
 			return err
 		}
-		mine, theirs := timeStore(ours, master, shapes[name], suite), newSamples()
-		if peer != nil && !shapes[name].old { // it would time the store that it has migrated
-			theirs = timeStore(peer, master, shapes[name], suite)
+		mine, theirs := newSamples(), newSamples()
+		for range *passes {
+			timeStore(mine, ours, master, shapes[name], suite)
+			if peer != nil && !shapes[name].old { // it would time the store that it has migrated
+				timeStore(theirs, peer, master, shapes[name], suite)
+			}
 		}
 		if err := errors.Join(mine.err, theirs.err); err != nil {
 			return err

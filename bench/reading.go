@@ -44,20 +44,19 @@ type trial struct {
 	lastIDs []string
 }
 
-func timeStore(c *contender, master string, s shape, suite func(*trial)) *samples {
-	t := &trial{samples: newSamples(), contender: c, shape: s}
+func timeStore(into *samples, c *contender, master string, s shape, suite func(*trial)) {
+	t := &trial{samples: into, contender: c, shape: s}
 	home, remove, err := scratchCopy(master)
 	if remove != nil {
 		defer remove()
 	}
 	if t.home = home; !t.check(err) {
-		return t.samples
+		return
 	}
 	if s.live {
 		defer t.keepWriting()()
 	}
 	suite(t)
-	return t.samples
 }
 
 func (t *trial) timeReading() {
