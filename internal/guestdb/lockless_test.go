@@ -28,6 +28,10 @@ func TestAFileThatChangesWhileItIsOpenedIsTriedAgain(t *testing.T) {
 func TestAFailedOpenNamesTheCauseAndTheFix(t *testing.T) {
 	db := New(filepath.Join(t.TempDir(), "state.db"))
 	defer db.Close()
+	_, err := db.beginLockless(t.Context(), db.Stamp())
+	if got, want := problem.From(db.explain(err)).Message, "Cannot read "+db.path+": unable to open database file"; got != want {
+		t.Errorf("got %q, want %q without the address", got, want)
+	}
 	for _, c := range []struct{ folder, message, hint string }{
 		{db.path, "Cannot read " + db.path + ": disk I/O error", "as the user who runs Hermes"},
 		{db.path + "-journal", db.path + " is busy: a write is under way, or was interrupted", "start Hermes once"},
