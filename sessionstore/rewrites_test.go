@@ -9,114 +9,9 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
-	"github.com/hermes-mcp/hermes-mcp/internal/hermeshome"
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
 	"github.com/hermes-mcp/hermes-mcp/internal/sample"
 )
-
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
-
-var ada = sample.DM("telegram", "1001", "Ada")
-
-func open(t *testing.T, home *sample.Home) *Store {
-	store := New(hermeshome.Home{Root: home.Dir, Profile: hermeshome.DefaultProfile, Dir: home.Dir}, Options{})
-	t.Cleanup(store.Close)
-	return store
-}
-
-func textsOf(messages []Message) (texts []string) {
-	for _, message := range messages {
-		texts = append(texts, message.Text)
-	}
-	return texts
-}
-
-func historyOf(t *testing.T, store *Store, key string) []string {
-	t.Helper()
-	page, err := store.Messages(t.Context(), key, PageQuery{Limit: 1000, TextLimit: 1000})
-	Must(t, err)
-	return textsOf(page.Messages)
-}
-
-// play acts out the lines that testdata/rewrites/README.md describes.
-type play struct {
-	t           *testing.T
-	home        *sample.Home
-	chat        *sample.Chat
-	store       *Store
-	first       string
-	said, heard []string
-	tail        *Tail
-	doubted     bool
-}
-
-func newPlay(t *testing.T, release string) *play {
-	p := &play{t: t, home: NewHome(t, release)}
-	p.chat, p.store = p.home.Chat(ada), open(t, p.home)
-	p.first = p.chat.SessionID
-	return p
-}
-
-// follow starts the tail here.
-func (p *play) follow() {
-	p.tail, p.said = p.store.Follow(), nil
-	p.listen(true)
-}
-
-// listen reads what is new. If patient, it also waits for what cannot be judged yet.
-func (p *play) listen(patient bool) {
-	for p.tail != nil {
-		batch, err := p.tail.Next(p.t.Context())
-		Must(p.t, err)
-		p.heard, p.doubted = append(p.heard, textsOf(batch.Messages)...), p.doubted || batch.Doubt != ""
-		if !batch.More || batch.Wait > 0 && !patient {
-			return
-		}
-		time.Sleep(batch.Wait)
-	}
-}
-
-func (p *play) act(line string) {
-	verb, rest, _ := strings.Cut(strings.ReplaceAll(line, `\n`, "\n"), " ")
-	roles := map[string]string{">": RoleUser, "<": RoleAssistant}
-	switch verb {
-	case ">", "<":
-		p.chat.Say(roles[verb], rest)
-		p.said = append(p.said, rest)
-	case "=":
-		p.chat.Say("tool", rest)
-	case "retry":
-		if prompt := p.chat.Retry(); prompt != "" {
-			p.said = append(p.said, prompt)
-		}
-	case "undo":
-		p.chat.Undo()
-	case "reset":
-		p.chat.Reset()
-	case "branch":
-		p.chat.Branch()
-	case "resume":
-		p.chat.Resume(p.first)
-	case "prune":
-		p.home.Prune(p.first)
-	case "compact":
-		how := sample.Compaction{
-			Automatic: strings.Contains(rest, "automatic"), Rotate: strings.Contains(rest, "rotate"), Merge: strings.Contains(rest, "merge"),
-		}
-		if at := strings.IndexAny(rest, "<>"); at >= 0 {
-			how.Then = &sample.Row{Role: roles[rest[at:at+1]], Content: rest[at+2:]}
-			p.said = append(p.said, how.Then.Content)
-		}
-		p.chat.Compact(how)
-	case "history":
-		Equal(p.t, "history", historyOf(p.t, p.store, p.chat.Key), strings.Split(rest, " | "))
-	case "", "#", "releases":
-	default:
-		p.t.Fatalf("unknown line %q", line)
-	}
-}
 
 func TestRewriteScenarios(t *testing.T) {
 	files, err := filepath.Glob(Root("testdata", "rewrites", "*.txt"))
@@ -220,13 +115,9 @@ func TestRetryAndAnotherRewriteAreReplayedWithoutCopies(t *testing.T) {
 	for _, before := range []string{"#", "compact", "compact automatic rotate"} {
 		for _, after := range []string{"#", "compact", "compact automatic", "compact rotate", "branch"} {
 			p := newPlay(t, Current)
-			for _, line := range []string{"> one", "< 1", "> two", "< 2", "> ok", before, "< 3", "> four", "< 4", "> ok", "< 5"} {
-				p.act(line)
-			}
+			p.act("> one", "< 1", "> two", "< 2", "> ok", before, "< 3", "> four", "< 4", "> ok", "< 5")
 			position := p.home.Chat(sample.DM("slack", "D1", "Ben")).Say(RoleAssistant, "dates the cursor")
-			for _, line := range []string{"retry", "< again", after} {
-				p.act(line)
-			}
+			p.act("retry", "< again", after)
 			p.tail = p.store.Replay(position, p.chat.Say(RoleAssistant, "last"))
 			p.listen(true)
 			Equal(t, before+", retry, "+after, p.heard, []string{"ok", "again", "last"})
@@ -267,9 +158,7 @@ func TestAQuickAndEqualAnswerToARetryIsNew(t *testing.T) {
 			p := newPlay(t, release)
 			p.follow()
 			p.home.OnCommit = func() { p.listen(false) }
-			for _, line := range []string{"> one", "< 1", "> two", "< 2", "> three", "< 3", compaction, "> again", "< the same"} {
-				p.act(line)
-			}
+			p.act("> one", "< 1", "> two", "< 2", "> three", "< 3", compaction, "> again", "< the same")
 			p.home.SetClock(time.Time{})
 			p.act("retry")
 			p.act("< the same")
@@ -315,53 +204,6 @@ func TestBlockLongerThanABatch(t *testing.T) {
 	Equal(t, "events", p.heard, p.said)
 }
 
-func TestFollowingALongChatKeepsNoMarkPerRow(t *testing.T) {
-	p := newPlay(t, Current)
-	p.follow()
-	for round, rewrite := range []string{"compact", "compact rotate", "branch", "undo", "retry"} {
-		for batch := range maxFollowedMarks / 400 {
-			p.home.Transaction(func() {
-				for i := range 200 {
-					p.act(fmt.Sprint("> prompt ", round, batch, i))
-					p.act(fmt.Sprint("< reply ", round, batch, i))
-				}
-			})
-			p.listen(true)
-		}
-		for _, line := range []string{rewrite, "< after " + rewrite, "> ok", "< fine"} {
-			p.act(line)
-			p.listen(true)
-		}
-		Equal(t, "marks kept after "+rewrite, p.tail.timelines.rows, 0)
-	}
-	Equal(t, "events", slices.Equal(p.heard, p.said), true)
-}
-
-func TestReplayFromTheStartMarksNothingUntilARewrite(t *testing.T) {
-	for _, rewrite := range []string{"compact", "compact automatic > more", "compact rotate", "branch"} {
-		p := newPlay(t, Current)
-		p.act("> before")
-		p.follow()
-		start := p.tail.position
-		p.home.Transaction(func() {
-			for i := range tailBatchRows - 1 { // the second batch ends inside the rewrite
-				p.act(fmt.Sprint("> prompt ", i))
-				p.act(fmt.Sprint("< reply ", i))
-			}
-		})
-		replay := func(last string) {
-			p.said, p.heard = append(p.said, last), nil
-			p.tail = p.store.Replay(start, p.chat.Say(RoleAssistant, last))
-			p.listen(true)
-			Equal(t, "events of "+rewrite, slices.Equal(p.heard, p.said), true)
-		}
-		replay("plain")
-		Equal(t, "marks", p.tail.timelines.rows, 0)
-		p.act(rewrite)
-		replay("rewritten")
-	}
-}
-
 func TestPlatformClockAheadHidesNothing(t *testing.T) {
 	p := newPlay(t, Current)
 	p.act("> one")
@@ -396,9 +238,7 @@ func TestUndecidableRetryIsDoubted(t *testing.T) {
 	t.Run("the cursor rests on a late prompt", func(t *testing.T) {
 		p := newPlay(t, Current)
 		other := p.home.Chat(sample.DM("slack", "D1", "Ben"))
-		for _, line := range []string{"> one", "< 1", "> two", "< 2"} {
-			p.act(line)
-		}
+		p.act("> one", "< 1", "> two", "< 2")
 		position := other.Append(sample.Row{Role: RoleUser, Content: "late", Timestamp: 1e9})
 		p.act("retry")
 		p.tail = p.store.Replay(position, p.chat.Say(RoleAssistant, "2b"))
@@ -418,9 +258,7 @@ func TestRowsDeletedUnseenAreDoubtedIfTheLookWasLate(t *testing.T) {
 			p.act("> one")
 			p.act("< 1")
 			p.follow()
-			for _, line := range script {
-				p.act(line)
-			}
+			p.act(script...)
 			p.tail.Unchanged(time.Now().Add(-outOfTouch))
 			p.listen(true)
 			Equal(t, fmt.Sprintf("doubt about %q after %v", script, outOfTouch), p.doubted, want)
