@@ -64,8 +64,9 @@ type Watcher struct {
 	freshness guestdb.Freshness
 	lastLook  time.Time
 	due       dueLook
-	delay     time.Duration
-	err       atomic.Pointer[error]
+	// delay is the wait before the next recheck; 0 from a notification until the look that follows it.
+	delay time.Duration
+	err   atomic.Pointer[error]
 }
 
 // dueLook is a look that was put off. The zero value is none.

@@ -1,5 +1,10 @@
 package sessionstore
 
+import (
+	"cmp"
+	"math"
+)
+
 // A block is the run of rows that one rewrite inserted. Outside a block a row
 // is a copy only if it kept its twin's timestamp; inside one, Hermes may have
 // stamped copies afresh, so repeated text is enough.
@@ -87,11 +92,13 @@ func blockEnd(marks []mark, start, anchor int) int {
 
 func (t *track) judgeBlock(start, end int) {
 	block := t.marks[start:end]
+	// A rewrite retires what it copies. If rows before the block are live, /retry has deleted the originals.
+	retiredBelow := min(block[0].id, cmp.Or(t.firstActive, math.MaxInt64))
 	var last *mark
 	for i := range block {
 		m := &block[i]
 		m.inBlock = true
-		m.copied = m.twin != 0 || m.repeats != 0 && m.repeats < block[0].id
+		m.copied = m.twin != 0 || m.repeats != 0 && m.repeats < retiredBelow
 		if m.text != 0 {
 			m.open, last = !m.copied, m
 		} else if m.summary {

@@ -31,8 +31,8 @@ type track struct {
 	marks  []mark
 	// lastID is the highest row examined, marked or not.
 	lastID int64
-	// firstActive is the session's oldest row that is still live, or 0. Only
-	// a Tail sets it, since only its marks outlast their rows.
+	// firstActive is the session's oldest row that is still live, or 0.
+	// A Tail reads it anew, since its marks outlast their rows.
 	firstActive int64
 	// firstSeenLive is the oldest row that was live when it was marked, or 0.
 	firstSeenLive int64
@@ -157,8 +157,8 @@ func (t *timeline) add(track *track, r *row) {
 	if m.user {
 		track.prompts++
 	}
-	if r.is(rowActive) && track.firstSeenLive == 0 {
-		track.firstSeenLive = r.id
+	if r.is(rowActive) {
+		track.firstActive, track.firstSeenLive = cmp.Or(track.firstActive, r.id), cmp.Or(track.firstSeenLive, r.id)
 	}
 
 	noteTwin := func(key uint64, sure bool) {

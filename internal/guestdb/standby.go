@@ -68,24 +68,21 @@ func (db *DB) openStandby(stamp Stamp) (conn *connection, err error) {
 		return nil, err
 	}
 	files.registration = registration
-	defer func() {
-		if err != nil {
-			files.close()
-		}
-	}()
-	if err := files.wake(); err != nil {
-		return nil, err
-	}
 	e, err := newEngine(engineOptions)
 	if err != nil {
+		files.close()
 		return nil, err
 	}
-	if conn, err = e.attach("file:db?mode=ro&vfs="+name+options, stamp); err == nil {
+	if err = files.wake(); err == nil {
+		conn, err = e.attach("file:db?mode=ro&vfs="+name+options, stamp)
+	}
+	if err == nil {
 		// Its one snapshot lasts, and so does its cache.
 		err = e.exec("BEGIN; PRAGMA store.cache_size = -200")
 	}
 	if err != nil {
 		e.close()
+		files.close()
 		return nil, err
 	}
 	conn.files, conn.lockless, conn.firstVersion = files, true, Version{connection: conn.id}
