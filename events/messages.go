@@ -134,10 +134,11 @@ func (f *Feed) refill(ctx context.Context, after, last int64) (Stretch, error) {
 }
 
 // takeReplay removes and returns a replay that holds what follows after, or can read it next.
+// The latest comes first, since an older one may end sooner and leave the reader to start over.
 func (f *Feed) takeReplay(after int64) *replay {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	for i, r := range f.replays {
+	for i, r := range slices.Backward(f.replays) {
 		if r.from <= after && (after < r.stretch.End || after == r.stretch.End && r.tail != nil) {
 			f.replays = slices.Delete(f.replays, i, i+1)
 			return r

@@ -38,7 +38,19 @@ func (t *Tail) opensPlainly(r *reader, lineage []*session) (plain bool, err erro
 	if t.live() || len(lineage) > 1 || t.horizon.undated > 0 {
 		return false, nil
 	}
-	err = r.get(`SELECT `+r.schema.active+` AND NOT EXISTS (SELECT 1 FROM messages WHERE session_id = ?1 AND timestamp <= ?2)
-		FROM messages WHERE session_id = ?1 ORDER BY id LIMIT 1`, []any{lineage[0].id, float64(t.horizon.time)}, &plain)
+	err = r.get("SELECT "+r.schema.neverCompacted("?1")+" AND NOT EXISTS (SELECT 1 FROM messages WHERE session_id = ?1 AND timestamp <= ?2)",
+		[]any{lineage[0].id, float64(t.horizon.time)}, &plain)
 	return plain, err
+}
+
+// rewrittenSessionAt returns the session of a row, if it can hold copies with fresh timestamps.
+func (r *reader) rewrittenSessionAt(id int64) (session string, err error) {
+	err = r.get(`SELECT sessions.id FROM messages JOIN sessions ON sessions.id = session_id
+		WHERE messages.id = ? AND (parent_session_id NOTNULL OR NOT `+r.schema.neverCompacted("sessions.id")+")", []any{id}, &session)
+	return session, err
+}
+
+// neverCompacted is SQL for whether a session's first row is still live.
+func (s *schema) neverCompacted(session string) string {
+	return "(SELECT " + s.active + " FROM messages WHERE session_id = " + session + " ORDER BY id LIMIT 1)"
 }

@@ -32,7 +32,7 @@ func TestFollowingALongChatKeepsNoMarkPerRow(t *testing.T) {
 	Equal(t, "events", slices.Equal(p.heard, p.said), true)
 }
 
-func TestReplayFromTheStartMarksNothingUntilARewrite(t *testing.T) {
+func TestReplayMarksNothingUntilARewrite(t *testing.T) {
 	openings := map[string]struct{ before, after []string }{
 		"an empty store":           {},
 		"a session under way":      {before: []string{"> before"}},
@@ -64,6 +64,9 @@ func TestReplayFromTheStartMarksNothingUntilARewrite(t *testing.T) {
 				}
 				replay("plain")
 				Equal(t, "marks", p.tail.timelines.rows, 0)
+				p.tail = p.store.Replay(start+tailBatchRows/2, p.tail.position)
+				p.listen(true)
+				Equal(t, "marks after resuming inside the session", p.tail.timelines.rows, 0)
 				p.act(rewrite)
 				replay("rewritten")
 			})
@@ -82,6 +85,9 @@ func TestPlainAppendsAreThoseThatJudgingFindsNew(t *testing.T) {
 			}
 		}
 		last := other.Say(RoleAssistant, "last")
+		for range 10 {
+			positions = append(positions, random.Int64N(last))
+		}
 		for _, position := range positions {
 			replay := func(judgeAll bool) string {
 				p.tail, p.heard, p.doubted = p.store.Replay(position, last), nil, false

@@ -129,7 +129,7 @@ func (t *Tail) start(r *reader) (batch Batch, err error) {
 	t.generation = r.state.generation
 	t.timelines.clear()
 	if t.cutSession = ""; t.position < r.state.head && t.position != r.state.firstHead {
-		if err := r.get("SELECT coalesce(session_id, '') FROM messages WHERE id = ?", []any{t.position}, &t.cutSession); err != nil {
+		if t.cutSession, err = r.rewrittenSessionAt(t.position); err != nil {
 			return batch, err
 		}
 	}
