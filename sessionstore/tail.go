@@ -2,6 +2,7 @@ package sessionstore
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -173,6 +174,7 @@ type arrival struct {
 // It need not be refreshed while their sessions name the chats that it has.
 func (r *reader) arrivals(after, last int64) (arrivals []arrival, err error) {
 	known := true
+	arrivals = make([]arrival, 0, min(last-after, tailBatchRows))
 	err = r.each("SELECT id, coalesce(session_id, ''), timestamp, role IS 'user', "+r.schema.keyOfRow+
 		" FROM messages WHERE id > ? AND id <= ? ORDER BY id LIMIT +?",
 		[]any{after, last, tailBatchRows}, func(rows *sqlx.Rows) error {
@@ -209,6 +211,7 @@ func (t *Tail) advance(r *reader) (batch Batch, err error) {
 		batch.pass(end+1, timely)
 		batch.Position, t.cutSession = end, ""
 	}
+	batch.Messages = slices.Grow(batch.Messages, len(newIDs))
 	err = r.eachRowByID(newIDs, func(row *row) error {
 		if text, _ := row.text(); text != "" {
 			conv := r.catalog.visibleOwner(row.sessionID)
