@@ -61,7 +61,7 @@ func TestSoak(t *testing.T) {
 		t.Skip("set HERMES_MCP_TEST_SOAK to a duration such as 10m")
 	}
 	early, late := soak(t, length/20), soak(t, length)
-	// The event log and the views take about four minutes to fill up to their bounds.
+	// The event log takes about three minutes to fill up.
 	grew := late.residentMB[9] > early.residentMB[9]+16 || late.residentMB[9] > late.residentMB[4]+2
 	if early.goroutines == 0 || late.goroutines > early.goroutines+2 || late.descriptors > early.descriptors || grew {
 		t.Errorf("the server grew from %+v to %+v", early, late)
