@@ -38,7 +38,7 @@ type onBoard struct {
 }
 
 type ofTask struct {
-	TaskID string `arg:"task_id,required"`
+	TaskID string `arg:"task_id,required" doc:"As t_1a2b3c4d"`
 }
 
 func (t ofTask) id() string { return strings.TrimSpace(t.TaskID) }

@@ -72,8 +72,8 @@ func (h boardHandlers) apply(ctx context.Context, slug, id string, change kanban
 
 type someTasks struct {
 	onBoard
-	TaskID  string   `arg:"task_id"`
-	TaskIDs []string `arg:"task_ids"`
+	TaskID  string   `arg:"task_id" doc:"One task"`
+	TaskIDs []string `arg:"task_ids" doc:"Or several"`
 }
 
 // applyToEach makes one call a task, since Hermes's bulk calls drop reasons and summaries.

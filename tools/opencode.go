@@ -57,7 +57,7 @@ type oneTarget struct {
 }
 
 type oneCodingTask struct {
-	TaskID string `arg:"task_id,required"`
+	TaskID string `arg:"task_id,required" doc:"From create_task or submit_task"`
 }
 
 type partOfCodingTask struct {
