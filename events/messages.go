@@ -54,6 +54,9 @@ type replay struct {
 	tail    *sessionstore.Tail // nil once it has ended
 	from    int64
 	stretch Stretch
+	// doubted says that it has met a doubt. From then on its verdicts may not suit a
+	// reader who joins it, so one can join only a stretch that reports the doubt.
+	doubted bool
 }
 
 // NewFeed returns a feed that follows store from its Start or first Sync on.
@@ -122,15 +125,12 @@ func (f *Feed) refill(ctx context.Context, after, last int64) (Stretch, error) {
 			r.tail = nil
 		}
 	}
-	stretch := r.stretch
-	if after != r.from {
-		stretch.Doubt = "" // reported on the way in
-	}
+	r.doubted = r.doubted || r.stretch.Doubt != ""
 
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.replays = append(f.replays[max(0, len(f.replays)-maxReplays+1):], r)
-	return stretch, nil
+	return r.stretch, nil
 }
 
 // takeReplay removes and returns a replay that holds what follows after, or can read it next.
@@ -139,7 +139,8 @@ func (f *Feed) takeReplay(after int64) *replay {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for i, r := range slices.Backward(f.replays) {
-		if r.from <= after && (after < r.stretch.End || after == r.stretch.End && r.tail != nil) {
+		joins := r.from < after && after < r.stretch.End && (!r.doubted || r.stretch.Doubt != "")
+		if after == r.from || joins || after == r.stretch.End && r.tail != nil {
 			f.replays = slices.Delete(f.replays, i, i+1)
 			return r
 		}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -90,6 +91,40 @@ func TestUndatableRetryLosesNothingAndSaysSo(t *testing.T) {
 	events, gaps := second.poll()
 	Equal(t, "the end", texts(events[len(events)-2:], "content"), []string{"three", "3 again"})
 	Contains(t, fmt.Sprint(gaps), "may be repeats")
+}
+
+func TestCatchingUpAfterAnotherReaderHidesNoLossOrRepeat(t *testing.T) {
+	t.Parallel()
+	for _, between := range []int{1, 600} { // the /retry's copies lie in the first look at the store, or in a later one
+		for _, loses := range []bool{false, true} {
+			home, chat := chatWithPast(t, Current)
+			other, first := home.Chat(sample.DM("slack", "D1", "Ben")), serve(t, home.Dir)
+			other.Turn("dates", "the cursor")
+			first.poll()
+			early := first.cursor
+			chat.Turn("heard by", "the later reader")
+			chat.Turn("asked", "answered")
+			home.Transaction(func() {
+				for i := range between {
+					other.Say("assistant", fmt.Sprint("filler ", i))
+				}
+			})
+			first.poll()
+			first.Kill()
+			if loses {
+				chat.Turn("asked", "lost")
+			}
+			chat.Retry()
+
+			second := serve(t, home.Dir)
+			second.cursor = early
+			second.poll()
+			second.cursor = first.cursor
+			if events, gaps := second.poll(); loses || !slices.Equal(texts(events, "content"), []string{"asked"}) {
+				Contains(t, fmt.Sprint(gaps), "deleted rows")
+			}
+		}
+	}
 }
 
 func TestUndoneTextIsGoneFromTheNextCall(t *testing.T) {
