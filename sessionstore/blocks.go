@@ -1,9 +1,6 @@
 package sessionstore
 
-import (
-	"cmp"
-	"math"
-)
+import "slices"
 
 // A block is the run of rows that one rewrite inserted. Outside a block a row
 // is a copy only if it kept its twin's timestamp; inside one, Hermes may have
@@ -38,8 +35,11 @@ func (t *track) judge() {
 			i++
 			continue
 		}
-		end := blockEnd(marks, start, i)
-		t.judgeBlock(start, end)
+		end := t.blockEnd(start, i)
+		if t.endsWithRestoredPrompt(start, end) {
+			end++
+		}
+		t.judgeBlock(start, end, free == 0)
 		if end == len(marks) {
 			t.openBlock = marks[start].id
 		}
@@ -64,17 +64,20 @@ func blockStart(marks []mark, free, summary int) int {
 }
 
 // blockEnd extends a block forwards from anchor, the last row known to be in it.
-func blockEnd(marks []mark, start, anchor int) int {
+func (t *track) blockEnd(start, anchor int) int {
+	marks := t.marks
 	var lastFresh, lastTwin *mark
 	for i := start; i < len(marks); i++ {
 		m := &marks[i]
 		if i > anchor {
 			// A whole second is a platform's stamp, not a rewrite's, however near it lies.
-			paused := m.twin == 0 && lastFresh != nil && (m.stamp.whole() || !m.stamp.within(blockPace, lastFresh.stamp))
+			paused := m.twin == 0 && (m.stamp.whole() || lastFresh != nil && !m.stamp.within(blockPace, lastFresh.stamp))
 			// A rewrite does not copy its own rows, so this is the next one's
 			// head, unless it is the second of two alike within one second.
 			copiesThisBlock := m.text != 0 && m.twin >= marks[start].id && (lastTwin == nil || lastTwin.stamp != m.stamp)
-			if paused || copiesThisBlock || m.afterDeletion || marks[i-1].endsBlock {
+			// After a branch's copies, which run to the transcript's end, a fresh summary begins a compaction.
+			compacts := m.summary && m.twin == 0 && lastFresh == nil && t.sameTextBefore(marks[start].id, m.id)
+			if paused || copiesThisBlock || compacts || m.afterDeletion || marks[i-1].endsBlock {
 				return i
 			}
 		}
@@ -90,36 +93,88 @@ func blockEnd(marks []mark, start, anchor int) int {
 	return len(marks)
 }
 
-func (t *track) judgeBlock(start, end int) {
+// endsWithRestoredPrompt reports whether the row after a block is the running turn's prompt once more.
+// A compaction that saved nothing is written twice, and then the prompt has its platform's earlier stamp.
+func (t *track) endsWithRestoredPrompt(start, end int) bool {
+	if end == len(t.marks) {
+		return false
+	}
+	next := &t.marks[end]
+	writtenLater := func(m mark) bool { return m.twin == 0 && !m.stamp.whole() && m.stamp >= next.stamp }
+	if !next.user || next.text == 0 || next.twin != 0 || !slices.ContainsFunc(t.marks[start:end], writtenLater) {
+		return false
+	}
+	previous := t.lastBefore(t.marks[start].id, anyText)
+	next.open = t.mayLieOutside(previous)
+	return previous != nil && previous.text == next.text && !t.sameTextBefore(t.marks[start].id, next.id)
+}
+
+func (t *track) judgeBlock(start, end int, isFirst bool) {
 	block := t.marks[start:end]
-	// A rewrite retires what it copies. If rows before the block are live, /retry has deleted the originals.
-	retiredBelow := min(block[0].id, cmp.Or(t.firstActive, math.MaxInt64))
-	var last *mark
+	retiredBelow := block[0].id
+	if isFirst && t.firstActive != 0 {
+		// A compaction retires what it copies. If rows before it are live, /retry has deleted the originals.
+		retiredBelow = min(retiredBelow, t.firstActive)
+	}
+	var last, prompt *mark
 	for i := range block {
 		m := &block[i]
-		m.inBlock = true
-		m.copied = m.twin != 0 || m.repeats != 0 && m.repeats < retiredBelow
-		if m.text != 0 {
-			m.open, last = !m.copied, m
-		} else if m.summary {
+		doubled := m.user && last != nil && !last.copied && last.text == m.text
+		m.inBlock, m.copied = true, m.twin != 0 || m.repeats != 0 && m.repeats < retiredBelow || doubled
+		switch {
+		case doubled:
+			m.open = true
+		case m.text != 0:
+			if m.open, last = !m.copied, m; m.user {
+				prompt = m
+			}
+		case m.summary:
 			last = nil // what comes before a summary is the transcript's start
 		}
 	}
-	if last == nil || last.twin != 0 || block[0].afterDeletion {
-		return
+	if last != nil && last.twin == 0 && !block[0].afterDeletion {
+		t.judgeLast(last, prompt, block[0].id)
 	}
-	// A compaction can end with a prompt or reply that is stored nowhere else,
-	// and that may well repeat an old "ok". It is a copy only of what was said last.
-	previous := t.lastTextBefore(block[0].id)
-	last.copied = last.copied && previous != nil && (last.text == previous.text || last.lastPart == previous.text)
-	last.open = previous == nil || previous.id < t.wholeFrom || !last.copied && last.lastLine == previous.lastLine
 }
 
-// lastTextBefore returns the last mark before a row that has text and was not undone, or nil.
-func (t *track) lastTextBefore(id int64) *mark {
+// judgeLast is for a block's last text, given the block's last prompt, if any, and its first row.
+//
+// A compaction can end with a prompt or reply that is stored nowhere else, and that may well
+// repeat an old "ok". It is a copy only of what was said last, or if it is the reply to
+// an older prompt, as when /undo or /retry has taken the block's end away.
+func (t *track) judgeLast(last, prompt *mark, first int64) {
+	previous := t.lastBefore(first, anyText)
+	unsure, answersOlder := t.mayLieOutside(previous), !last.user
+	if answersOlder && prompt != nil {
+		latest := t.lastBefore(first, isPrompt)
+		answersOlder = prompt.copied && latest != nil && !(prompt.restates(latest) && (prompt.twin == 0 || prompt.stamp == latest.stamp || prompt.lastPart != 0))
+		unsure = unsure || prompt.open || t.mayLieOutside(latest)
+	}
+	last.copied = last.copied && (answersOlder || previous != nil && last.restates(previous))
+	last.open = unsure || !last.copied && (answersOlder || last.lastLine == previous.lastLine)
+}
+
+// restates reports whether a mark has another's text, by itself or at the end of a merged row.
+func (m *mark) restates(other *mark) bool { return m.text == other.text || m.lastPart == other.text }
+
+// mayLieOutside reports whether an excerpt could lack the row that lastBefore was asked for.
+func (t *track) mayLieOutside(found *mark) bool { return found == nil || found.id < t.wholeFrom }
+
+// sameTextBefore reports whether what was said last before two rows is the same.
+func (t *track) sameTextBefore(earlier, later int64) bool {
+	said := t.lastBefore(earlier, anyText)
+	return said != nil && said.text == t.lastBefore(later, anyText).text
+}
+
+func anyText(*mark) bool { return true }
+
+func isPrompt(m *mark) bool { return m.user }
+
+// lastBefore returns the last wanted mark before a row that has text and was not undone, or nil.
+func (t *track) lastBefore(id int64, wanted func(*mark) bool) *mark {
 	for ; t != nil; t = t.parent {
 		for i := len(t.marks) - len(t.from(id)) - 1; i >= 0; i-- {
-			if m := &t.marks[i]; m.text != 0 && !m.undone {
+			if m := &t.marks[i]; m.text != 0 && !m.undone && wanted(m) {
 				return m
 			}
 		}

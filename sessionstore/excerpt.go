@@ -164,7 +164,7 @@ func (e excerpt) openUnsettledRuns(marks []mark, outside []seconds) {
 	for i := range marks {
 		m, last := &marks[i], i == len(marks)-1
 		unsettled = unsettled || twinMayBeOutside(m) || last && e.last < math.MaxInt64
-		if last || fresh(m) && fresh(&marks[i+1]) && !m.stamp.within(blockPace, marks[i+1].stamp) {
+		if last || fresh(m) && fresh(&marks[i+1]) && marks[i+1].stamp > m.stamp+blockPace {
 			for ; start <= i; start++ {
 				marks[start].open = marks[start].open || unsettled
 			}

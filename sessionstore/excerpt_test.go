@@ -31,7 +31,7 @@ func TestExcerptsAgreeWithTheWholeFamily(t *testing.T) {
 				}
 			})
 			Must(t, p.store.readConversation(t.Context(), p.chat.Key, func(r *reader, conv *conversation) error {
-				for _, s := range conv.sessions {
+				for _, s := range slices.SortedFunc(slices.Values(conv.sessions), compareStart) {
 					compareWithWholeFamily(t, r, s, random)
 				}
 				return nil

@@ -48,7 +48,7 @@ func randomScript(random *rand.Rand, rewrites []string) (lines []string) {
 		reply, compact := fmt.Sprint("reply ", turn), "compact automatic "+[]string{"", "", "rotate ", "merge "}[random.IntN(4)]
 		switch random.IntN(12) {
 		case 0:
-			lines = append(lines, compact+"> "+prompt, "< "+reply)
+			lines = append(lines, compact+[]string{"> ", "> ", "twice > "}[random.IntN(3)]+prompt, "< "+reply)
 		case 1:
 			lines = append(lines, "> "+prompt, "= output", compact, "< "+reply)
 		case 2:
@@ -189,6 +189,26 @@ func TestHistoryAndReplayAreWhatWasSaid(t *testing.T) {
 	})
 }
 
+func TestTakingBackATurnRepeatsNoReply(t *testing.T) {
+	eachSeed(t, func(t *testing.T, random *rand.Rand) {
+		p, script := newPlay(t, Current), randomScript(random, []string{"undo", "retry", "branch"})
+		for i, line := range script {
+			// Equal prompts cannot be told apart once restamped, nor a doubled block once it has lost its twins.
+			p.act(strings.NewReplacer("> ok", fmt.Sprint("> ok ", i), "twice ", "").Replace(line))
+			if i > 0 && strings.HasPrefix(script[i-1], "compact") || strings.Contains(line, " < ") {
+				p.act([]string{"undo", "retry", "#"}[random.IntN(3)])
+			}
+		}
+		seen := map[string]bool{}
+		for _, text := range historyOf(t, p.store, p.chat.Key) {
+			if seen[text] && strings.Contains(text, "reply") {
+				t.Errorf("%q comes twice after %q", text, script)
+			}
+			seen[text] = true
+		}
+	})
+}
+
 func TestBlockLongerThanABatch(t *testing.T) {
 	p := newPlay(t, Current)
 	p.home.Transaction(func() {
@@ -262,6 +282,21 @@ func TestRowsDeletedUnseenAreDoubtedIfTheLookWasLate(t *testing.T) {
 			p.tail.Unchanged(time.Now().Add(-outOfTouch))
 			p.listen(true)
 			Equal(t, fmt.Sprintf("doubt about %q after %v", script, outOfTouch), p.doubted, want)
+		}
+	}
+}
+
+// Before 0.18 nothing says whose a session was once the chat has been reset.
+func TestReplayDoubtsEachSessionThatItCannotAttribute(t *testing.T) {
+	for _, release := range []string{"v0.6", "v0.13", "v0.17"} {
+		for _, before := range []string{"#", "compact automatic rotate", "branch"} {
+			p := newPlay(t, release)
+			p.act("> one", "< 1", before, "> two")
+			position := p.chat.Say(RoleAssistant, "2")
+			p.act("> missed", "< it", "reset")
+			p.tail = p.store.Replay(position, p.chat.Say(RoleUser, "after"))
+			p.listen(true)
+			Equal(t, release+", "+before, fmt.Sprint(p.heard, p.doubted), "[after] true")
 		}
 	}
 }

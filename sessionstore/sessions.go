@@ -79,6 +79,14 @@ func (s *session) mayBecomeChat() bool {
 	return s.parentID == "" && !slices.Contains(unattendedSources, s.source)
 }
 
+// carriesOnAChat reports whether a session looks like a chat's rotation or branch,
+// which unlike a subagent starts when its parent ends.
+func (r *reader) carriesOnAChat(id string) (carries bool, err error) {
+	err = r.eachSession("id = ? AND started_at >= (SELECT ended_at FROM sessions parent WHERE parent.id = sessions.parent_session_id) - ?",
+		[]any{id, float64(rotationSlack)}, func(s *session) { carries = !s.subagent() && !slices.Contains(unattendedSources, s.source) })
+	return carries, err
+}
+
 func sessionIDs(sessions []*session) []string {
 	ids := make([]string, len(sessions))
 	for i, s := range sessions {

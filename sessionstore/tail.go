@@ -329,6 +329,9 @@ func (t *Tail) awaitRoute(r *reader, sessionID string, batch *Batch) (bool, erro
 	if !known {
 		mayBecomeChat := true // the rows can come before the session's own
 		err := r.eachSession("id = ?", []any{sessionID}, func(s *session) { mayBecomeChat = s.mayBecomeChat() })
+		if err == nil && !mayBecomeChat && !r.schema.keyed && !t.live() {
+			mayBecomeChat, err = r.carriesOnAChat(sessionID)
+		}
 		if err != nil {
 			return false, err
 		}

@@ -1,6 +1,7 @@
 package sample
 
 import (
+	"math"
 	"slices"
 	"strings"
 )
@@ -25,6 +26,9 @@ type Compaction struct {
 	Merge bool
 	// Then is a new row that ends the block and is stored nowhere else.
 	Then *Row
+	// Twice writes the block once more, live, as Hermes does at the start of a turn if the compaction saved nothing.
+	// It needs a transcript with a middle.
+	Twice bool
 }
 
 func (c *Chat) liveCondition() string {
@@ -134,6 +138,10 @@ func (c *Chat) Compact(how Compaction) {
 		tail[0].Timestamp = 0
 	}
 	block := slices.Concat(head, summary, tail)
+	again, sent := slices.Clone(block), 0.0
+	if how.Twice = how.Twice && len(rows) > compactionHead+compactionTail; how.Twice {
+		sent = math.Floor(h.now())
+	}
 	if how.Then != nil {
 		block = append(block, *how.Then)
 	}
@@ -151,6 +159,9 @@ func (c *Chat) Compact(how Compaction) {
 		})
 	default:
 		c.replace(block)
+	}
+	if how.Twice {
+		c.copyIn(append(again, Row{how.Then.Role, how.Then.Content, sent}), true)
 	}
 }
 
