@@ -10,6 +10,10 @@ const (
 	summaryReach seconds = 0.010
 	// blockPace is the longest pause between two fresh stamps of a block.
 	blockPace seconds = 0.25
+	// bulkPace is the longest step between the stamps of neighbours that were inserted in bulk.
+	bulkPace seconds = 5e-6
+	// bulkPause replaces blockPace in a block that has such a step.
+	bulkPause seconds = 0.002
 )
 
 // judge sets the verdict on every mark.
@@ -25,7 +29,8 @@ func (t *track) judge() {
 	}
 
 	t.openBlock = 0
-	for i, free := 0, 0; i < len(marks); {
+	free := t.branchedMarks()
+	for i := free; i < len(marks); {
 		start := i
 		switch {
 		case marks[i].afterDeletion, i == 0 && t.parent != nil:
@@ -35,8 +40,8 @@ func (t *track) judge() {
 			i++
 			continue
 		}
-		end := t.blockEnd(start, i)
-		if t.endsWithRestoredPrompt(start, end) {
+		end := blockEnd(marks, start, i)
+		if followsABlock := free > 0 && start == free; followsABlock && t.endsWithRestoredPrompt(start, end) {
 			end++
 		}
 		t.judgeBlock(start, end, free == 0)
@@ -45,6 +50,20 @@ func (t *track) judge() {
 		}
 		i, free = end, end
 	}
+}
+
+// branchedMarks counts the leading marks that are the parent's whole transcript with its
+// stamps kept. They are copies as they stand, and no part of a rewrite that follows.
+func (t *track) branchedMarks() int {
+	for i, m := range t.marks {
+		if m.twin == 0 {
+			break
+		}
+		if last := t.lastBefore(t.marks[0].id, anyText); last != nil && m.twin == last.id {
+			return i + 1
+		}
+	}
+	return 0
 }
 
 // blockStart extends a summary's block backwards, not past free.
@@ -64,25 +83,25 @@ func blockStart(marks []mark, free, summary int) int {
 }
 
 // blockEnd extends a block forwards from anchor, the last row known to be in it.
-func (t *track) blockEnd(start, anchor int) int {
-	marks := t.marks
+func blockEnd(marks []mark, start, anchor int) int {
 	var lastFresh, lastTwin *mark
+	inBulk := false
 	for i := start; i < len(marks); i++ {
 		m := &marks[i]
 		if i > anchor {
 			// A whole second is a platform's stamp, not a rewrite's, however near it lies.
 			paused := m.twin == 0 && (m.stamp.whole() || lastFresh != nil && !m.stamp.within(blockPace, lastFresh.stamp))
+			// One bulk insert has no pause at all, though its prompt can be written again just after it.
+			paused = paused || m.twin == 0 && inBulk && !m.stamp.within(bulkPause, lastFresh.stamp) && !(m.user && m.text != 0 && m.text == lastFresh.text)
 			// A rewrite does not copy its own rows, so this is the next one's
 			// head, unless it is the second of two alike within one second.
 			copiesThisBlock := m.text != 0 && m.twin >= marks[start].id && (lastTwin == nil || lastTwin.stamp != m.stamp)
-			// After a branch's copies, which run to the transcript's end, a fresh summary begins a compaction.
-			compacts := m.summary && m.twin == 0 && lastFresh == nil && t.sameTextBefore(marks[start].id, m.id)
-			if paused || copiesThisBlock || compacts || m.afterDeletion || marks[i-1].endsBlock {
+			if paused || copiesThisBlock || m.afterDeletion || marks[i-1].endsBlock {
 				return i
 			}
 		}
 		if m.twin == 0 {
-			lastFresh = m
+			inBulk, lastFresh = inBulk || lastFresh != nil && m.stamp.within(bulkPace, lastFresh.stamp), m
 		} else {
 			lastTwin = m
 		}
@@ -106,7 +125,7 @@ func (t *track) endsWithRestoredPrompt(start, end int) bool {
 	}
 	previous := t.lastBefore(t.marks[start].id, anyText)
 	next.open = t.mayLieOutside(previous)
-	return previous != nil && previous.text == next.text && !t.sameTextBefore(t.marks[start].id, next.id)
+	return previous != nil && previous.text == next.text && t.lastBefore(next.id, anyText).text != next.text
 }
 
 func (t *track) judgeBlock(start, end int, isFirst bool) {
@@ -159,12 +178,6 @@ func (m *mark) restates(other *mark) bool { return m.text == other.text || m.las
 
 // mayLieOutside reports whether an excerpt could lack the row that lastBefore was asked for.
 func (t *track) mayLieOutside(found *mark) bool { return found == nil || found.id < t.wholeFrom }
-
-// sameTextBefore reports whether what was said last before two rows is the same.
-func (t *track) sameTextBefore(earlier, later int64) bool {
-	said := t.lastBefore(earlier, anyText)
-	return said != nil && said.text == t.lastBefore(later, anyText).text
-}
 
 func anyText(*mark) bool { return true }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	. "github.com/hermes-mcp/hermes-mcp/internal/hermestest"
@@ -80,7 +81,8 @@ func TestPlainAppendsAreThoseThatJudgingFindsNew(t *testing.T) {
 		p, script := newPlay(t, Current), randomScript(random, append([]string{"retry", "retry", "undo", "reset", "reset"}, keepingRewrites...))
 		other, positions := p.home.Chat(sample.DM("slack", "D1", "Ben")), []int64{0}
 		for _, line := range script {
-			if p.act(line); line == "reset" || random.IntN(8) == 0 {
+			// /retry's copy of a doubled block is delivered whole, with a gap.
+			if p.act(strings.Replace(line, "twice ", "", 1)); line == "reset" || random.IntN(8) == 0 {
 				positions = append(positions, other.Say(RoleAssistant, "dates the cursor"))
 			}
 		}

@@ -106,7 +106,7 @@ func (p *play) actOne(line string) {
 	case "compact":
 		how := sample.Compaction{
 			Automatic: strings.Contains(rest, "automatic"), Rotate: strings.Contains(rest, "rotate"), Merge: strings.Contains(rest, "merge"),
-			Twice: strings.Contains(rest, "twice"),
+			Headless: strings.Contains(rest, "headless"), Twice: strings.Contains(rest, "twice"),
 		}
 		if at := strings.IndexAny(rest, "<>"); at >= 0 {
 			how.Then = &sample.Row{Role: roles[rest[at:at+1]], Content: rest[at+2:]}

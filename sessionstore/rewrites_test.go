@@ -45,7 +45,7 @@ func TestRewriteScenarios(t *testing.T) {
 func randomScript(random *rand.Rand, rewrites []string) (lines []string) {
 	for turn := range 25 {
 		prompt := []string{"ok", fmt.Sprint("prompt ", turn), fmt.Sprintf(`two\nlines %d`, turn)}[random.IntN(3)]
-		reply, compact := fmt.Sprint("reply ", turn), "compact automatic "+[]string{"", "", "rotate ", "merge "}[random.IntN(4)]
+		reply, compact := fmt.Sprint("reply ", turn), "compact automatic "+[]string{"", "", "rotate ", "merge "}[random.IntN(4)]+[]string{"", "headless "}[random.IntN(2)]
 		switch random.IntN(12) {
 		case 0:
 			lines = append(lines, compact+[]string{"> ", "> ", "twice > "}[random.IntN(3)]+prompt, "< "+reply)
@@ -207,6 +207,29 @@ func TestTakingBackATurnRepeatsNoReply(t *testing.T) {
 			seen[text] = true
 		}
 	})
+}
+
+func TestAnInstantReplyIsNoPartOfTheCompactionBeforeIt(t *testing.T) {
+	for _, compaction := range []string{"compact automatic", "compact automatic rotate", "compact automatic headless", "compact automatic twice"} {
+		p := newPlay(t, Current)
+		p.follow()
+		p.act("> ok", "< fine", "> two", "< 2", "> three", "< 3", compaction+" > ok")
+		var written []float64
+		p.home.Select(&written, "SELECT max(timestamp) FROM messages")
+		p.chat.Append(sample.Row{Role: RoleAssistant, Content: "fine", Timestamp: written[0] + 0.02})
+		p.said = append(p.said, "fine")
+		p.listen(true)
+		Equal(t, "events of "+compaction, p.heard, p.said)
+		Equal(t, "history of "+compaction, historyOf(t, p.store, p.chat.Key), p.said)
+	}
+}
+
+func TestAPromptWrittenAgainJustAfterACompactionIsACopy(t *testing.T) {
+	p := newPlay(t, Current)
+	p.act("> one", "< 1", "> two", "< 2", "> three", "< 3", "compact automatic > four")
+	p.home.Exec("DELETE FROM messages WHERE id = (SELECT max(id) FROM messages)") // the task list
+	p.home.Exec("INSERT INTO messages (session_id, role, content, timestamp) SELECT session_id, role, content, timestamp + 0.03 FROM messages ORDER BY id DESC LIMIT 1")
+	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
 }
 
 func TestBlockLongerThanABatch(t *testing.T) {

@@ -26,8 +26,6 @@ const (
 	horizonRows = 64
 	// retriedTurnRows is the least that a /retry drops: a prompt and its reply.
 	retriedTurnRows = 2
-	// bulkPace is the longest step between the stamps of rows inserted in bulk.
-	bulkPace seconds = 5e-6
 	// platformLag is how late a prompt usually arrives. An older one that opens
 	// an established session is either held up, or all that a /retry kept.
 	platformLag seconds = 30

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 )
 
 const (
@@ -24,6 +25,8 @@ type Compaction struct {
 	Rotate bool
 	// Merge joins the summary to the first copy after it.
 	Merge bool
+	// Headless keeps none of the transcript's first rows, as Hermes does once it has been compacted before.
+	Headless bool
 	// Then is a new row that ends the block and is stored nowhere else.
 	Then *Row
 	// Twice writes the block once more, live, as Hermes does at the start of a turn if the compaction saved nothing.
@@ -131,6 +134,9 @@ func (c *Chat) Compact(how Compaction) {
 		}
 	}
 	head := rows[:min(compactionHead, max(len(rows)-1, 0))]
+	if how.Headless {
+		head = nil
+	}
 	tail := rows[max(len(head), len(rows)-compactionTail):]
 	summary := []Row{{Role: "assistant", Content: summaryText}}
 	if how.Merge && len(tail) > 0 && tail[0].Role != "tool" { // Hermes starts no tail with a tool's result
@@ -161,6 +167,7 @@ func (c *Chat) Compact(how Compaction) {
 		c.replace(block)
 	}
 	if how.Twice {
+		h.clock = h.clock.Add(10*time.Millisecond - h.step)
 		c.copyIn(append(again, Row{how.Then.Role, how.Then.Content, sent}), true)
 	}
 }
