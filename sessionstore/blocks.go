@@ -95,7 +95,7 @@ func blockEnd(marks []mark, start, anchor int) int {
 			paused = paused || m.twin == 0 && inBulk && !m.stamp.within(bulkPause, lastFresh.stamp) && !(m.user && m.text != 0 && m.text == lastFresh.text)
 			// A rewrite does not copy its own rows, so this is the next one's
 			// head, unless it is the second of two alike within one second.
-			copiesThisBlock := m.text != 0 && m.twin >= marks[start].id && (lastTwin == nil || lastTwin.stamp != m.stamp)
+			copiesThisBlock := m.text != 0 && m.twin >= marks[start].id && (m.summary || lastTwin == nil || lastTwin.stamp != m.stamp)
 			if paused || copiesThisBlock || m.afterDeletion || marks[i-1].endsBlock {
 				return i
 			}

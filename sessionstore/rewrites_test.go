@@ -336,3 +336,15 @@ func TestFirstTurnStampedBeforeAnotherChatsRow(t *testing.T) {
 	p.listen(true)
 	Equal(t, "events", p.heard, []string{"first", "prompt", "reply"})
 }
+
+// A second pass opens with the last prompt that the first one kept, under its own stamp and behind the summary.
+func TestASummaryMergedIntoAKeptPromptBeginsItsOwnBlock(t *testing.T) {
+	p := newPlay(t, Current)
+	p.follow()
+	p.act("> one", "< 1", "> two", "< 2", "> three", "< 3", "compact automatic > four")
+	p.home.Exec("UPDATE messages SET active = 0, compacted = 1 WHERE id = (SELECT max(id) FROM messages)") // the task list
+	p.act("compact automatic merge headless", "< 4")
+	p.listen(true)
+	Equal(t, "events", p.heard, p.said)
+	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
+}

@@ -141,7 +141,9 @@ func (c *Chat) Compact(how Compaction) {
 	summary := []Row{{Role: "assistant", Content: summaryText}}
 	if how.Merge && len(tail) > 0 && tail[0].Role != "tool" { // Hermes starts no tail with a tool's result
 		tail[0].Content, summary = summaryText+"\n\n"+tail[0].Content, nil
-		tail[0].Timestamp = 0
+		if tail[0].Role != "user" {
+			tail[0].Timestamp = 0
+		}
 	}
 	block := slices.Concat(head, summary, tail)
 	again, sent := slices.Clone(block), 0.0
