@@ -113,14 +113,18 @@ func TestLateTailWithoutMarksHearsWhatIsSaid(t *testing.T) {
 
 func TestRetryAndAnotherRewriteAreReplayedWithoutCopies(t *testing.T) {
 	for _, before := range []string{"#", "compact", "compact automatic rotate"} {
-		for _, after := range []string{"#", "compact", "compact automatic", "compact rotate", "branch"} {
+		for _, after := range [][]string{
+			{"< again"}, {"< again", "compact"}, {"< again", "compact automatic"}, {"< again", "compact rotate"}, {"< again", "branch"},
+			{"compact", "< again"}, {"compact automatic", "< again"}, {"compact automatic merge headless", "< again"},
+		} {
 			p := newPlay(t, Current)
 			p.act("> one", "< 1", "> two", "< 2", "> ok", before, "< 3", "> four", "< 4", "> ok", "< 5")
 			position := p.home.Chat(sample.DM("slack", "D1", "Ben")).Say(RoleAssistant, "dates the cursor")
-			p.act("retry", "< again", after)
+			p.act("retry")
+			p.act(after...)
 			p.tail = p.store.Replay(position, p.chat.Say(RoleAssistant, "last"))
 			p.listen(true)
-			Equal(t, before+", retry, "+after, p.heard, []string{"ok", "again", "last"})
+			Equal(t, fmt.Sprint(before, ", retry, ", after), p.heard, []string{"ok", "again", "last"})
 		}
 	}
 }

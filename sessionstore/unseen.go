@@ -197,7 +197,8 @@ func stampedBy(marks []mark, limit seconds) []mark {
 	if end := slices.IndexFunc(marks, func(m mark) bool { return m.stamp > limit && !m.user }); end >= 0 {
 		marks = marks[:end]
 	}
-	for len(marks) > 0 && marks[len(marks)-1].stamp > limit {
+	// The prompt that is submitted again can be followed at once by a compaction's head.
+	for len(marks) > 0 && (marks[len(marks)-1].stamp > limit || marks[len(marks)-1].twin >= marks[0].id) {
 		marks = marks[:len(marks)-1]
 	}
 	if !slices.ContainsFunc(marks, func(m mark) bool { return !m.user }) {
