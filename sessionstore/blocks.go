@@ -78,7 +78,8 @@ func blockEnd(marks []mark, start, anchor int) int {
 	inBulk := false
 	for i := start; i < len(marks); i++ {
 		m := &marks[i]
-		if i > anchor && (m.followsAPause(lastFresh, inBulk) || beginsNextRewrite(marks[start:], i-start, lastTwin) || m.afterDeletion || marks[i-1].endsBlock) {
+		paused := m.followsAPause(lastFresh, inBulk) && (inBulk || !keepsEarlierBulk(marks[i:], lastFresh))
+		if i > anchor && (paused || beginsNextRewrite(marks[start:], i-start, lastTwin) || m.afterDeletion || marks[i-1].endsBlock) {
 			return i
 		}
 		if m.twin == 0 {
@@ -106,6 +107,16 @@ func (m *mark) followsAPause(lastFresh *mark, inBulk bool) bool {
 		return !m.stamp.within(blockPace, lastFresh.stamp)
 	}
 	return !m.stamp.within(bulkPause, lastFresh.stamp)
+}
+
+// keepsEarlierBulk reports whether marks open with a bulk insert that is older than the summary before
+// them. /compress kept those stamps from an earlier compaction, whose own rows /retry has since deleted.
+func keepsEarlierBulk(marks []mark, summary *mark) bool {
+	if summary == nil || !summary.summary || marks[0].stamp > summary.stamp || marks[0].stamp.whole() {
+		return false
+	}
+	next := slices.IndexFunc(marks[1:], func(m mark) bool { return m.twin == 0 })
+	return next >= 0 && marks[1+next].stamp.within(bulkPause, marks[0].stamp)
 }
 
 // beginsNextRewrite reports whether marks[i] or its tail copies one of the marks before it, which no rewrite does to its own rows.

@@ -352,3 +352,18 @@ func TestASummaryMergedIntoAKeptPromptBeginsItsOwnBlock(t *testing.T) {
 	Equal(t, "events", p.heard, p.said)
 	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
 }
+
+func TestACompactionAtTheStartOfARetriedTurnRepeatsNothing(t *testing.T) {
+	for _, compaction := range []string{"compact automatic", "compact automatic headless", "compact automatic merge headless"} {
+		p := newPlay(t, Current)
+		p.follow()
+		p.home.OnCommit = func() { p.listen(false) }
+		p.act("> one", "< 1", "> two", "= output", "< 2", "> three", "< 3")
+		p.home.Transaction(func() {
+			p.chat.Retry()
+			p.home.Exec("DELETE FROM messages WHERE id = (SELECT max(id) FROM messages)") // only the compaction stores the prompt
+		})
+		p.act(compaction+" > three", "< again")
+		Equal(t, "events of "+compaction, p.heard, p.said)
+	}
+}

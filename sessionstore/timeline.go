@@ -42,8 +42,12 @@ type track struct {
 	prompts int
 	// deleted says that the next row follows the deletion of all the others.
 	deleted bool
-	// retriedUpTo is the latest stamp of a transcript that was deleted, until its copies have been marked.
-	retriedUpTo seconds
+	// retried is the latest stamp and row of a transcript that was deleted. The stamp is 0 once
+	// its copies have been marked, which end at a later stamp or where they are copied in turn.
+	retried struct {
+		stamp  seconds
+		lastID int64
+	}
 	// openBlock is the first row of a block that reaches the last mark, or 0.
 	openBlock int64
 	// doubtfulFrom is the first row of a rewrite whose copies cannot be told, or 0.
@@ -151,9 +155,6 @@ func (t *timeline) add(track *track, r *row) {
 		undone: r.is(rowUndone), afterDeletion: track.deleted,
 	}
 	track.deleted = false
-	if track.retriedUpTo != 0 && r.stamp > track.retriedUpTo {
-		track.marks[len(track.marks)-1].endsBlock, track.retriedUpTo = true, 0
-	}
 	if m.user {
 		track.prompts++
 	}
@@ -187,6 +188,9 @@ func (t *timeline) add(track *track, r *row) {
 		} else if m.repeats == 0 || first < m.repeats {
 			m.repeats = first
 		}
+	}
+	if track.retried.stamp != 0 && (r.stamp > track.retried.stamp || m.twin > track.retried.lastID) {
+		track.marks[len(track.marks)-1].endsBlock, track.retried.stamp = true, 0
 	}
 	t.lastWithStamp[stampKey(whole, r.stamp)] = self
 	track.marks = append(track.marks, m)

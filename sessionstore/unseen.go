@@ -107,7 +107,8 @@ func (t *track) noteRetirement(r *reader) error {
 	archived := false
 	err := r.get("SELECT 1 FROM messages WHERE id = ?", []any{t.lastID}, &archived)
 	if !archived {
-		t.retriedUpTo = slices.MaxFunc(t.marks, func(a, b mark) int { return cmp.Compare(a.stamp, b.stamp) }).stamp
+		t.retried.lastID = t.lastID
+		t.retried.stamp = slices.MaxFunc(t.marks, func(a, b mark) int { return cmp.Compare(a.stamp, b.stamp) }).stamp
 	}
 	return err
 }
