@@ -134,7 +134,7 @@ func beginsNextRewrite(marks []mark, i int, lastTwin *mark) bool {
 }
 
 // endsWithRestoredPrompt reports whether the row after a block is the running turn's prompt once more.
-// A compaction that saved nothing is written twice, and then the prompt has its platform's earlier stamp.
+// If a compaction stored it under a fresh stamp, a second one in that turn can give it back its own, earlier one.
 func (t *track) endsWithRestoredPrompt(start, end int) bool {
 	if end == len(t.marks) {
 		return false

@@ -236,6 +236,16 @@ func TestAPromptWrittenAgainJustAfterACompactionIsACopy(t *testing.T) {
 	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
 }
 
+func TestAPromptThatGetsItsOwnStampBackIsACopy(t *testing.T) {
+	p := newPlay(t, Current)
+	p.act("> one", "< 1", "> two", "< 2", "> three", "< 3", "compact automatic > four", "= output")
+	p.home.Exec("UPDATE messages SET active = 0, compacted = 1 WHERE content LIKE '[Your active task list%'")
+	p.home.Exec("UPDATE messages SET active = 0, compacted = 1 WHERE role = 'tool'")
+	p.act("compact automatic headless")
+	p.home.Exec("UPDATE messages SET timestamp = CAST(timestamp AS INTEGER) WHERE id = (SELECT max(id) FROM messages WHERE content = 'four')")
+	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
+}
+
 func TestBlockLongerThanABatch(t *testing.T) {
 	p := newPlay(t, Current)
 	p.home.Transaction(func() {

@@ -25,7 +25,7 @@ func (t *track) judge() {
 			continue
 		}
 		end := blockEnd(marks, start, i)
-		if followsABlock := free > 0 && start == free; followsABlock && t.endsWithRestoredPrompt(start, end) {
+		if free > 0 && t.endsWithRestoredPrompt(start, end) {
 			end++
 		}
 		t.judgeBlock(start, end, free == 0)
