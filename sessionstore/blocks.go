@@ -133,18 +133,36 @@ func beginsNextRewrite(marks []mark, i int, lastTwin *mark) bool {
 	return m.summary || lastTwin == nil || lastTwin.stamp != m.stamp // or it is the second of two alike within one second
 }
 
-// endsWithRestoredPrompt reports whether the row after a block is the running turn's prompt once more.
-// If a compaction stored it under a fresh stamp, a second one in that turn can give it back its own, earlier one.
-func (t *track) endsWithRestoredPrompt(start, end int) bool {
+// endPastRestoredPrompt returns the end of a block that seemed to end at the running turn's prompt.
+// If a compaction stored that under a fresh stamp, a second one in the turn can give it back its own, earlier one.
+func (t *track) endPastRestoredPrompt(start, end int, isFirst bool) int {
 	if end == len(t.marks) {
-		return false
+		return end
 	}
-	next := &t.marks[end]
-	writtenLater := func(m mark) bool { return m.twin == 0 && !m.stamp.whole() && m.stamp >= next.stamp }
-	if !next.user || next.text == 0 || next.twin != 0 || !slices.ContainsFunc(t.marks[start:end], writtenLater) {
-		return false
+	block, next, written := t.marks[start:end], &t.marks[end], seconds(0)
+	for _, m := range block {
+		if m.twin == 0 && !m.stamp.whole() {
+			written = m.stamp
+		}
 	}
-	previous := t.lastBefore(t.marks[start].id, anyText)
-	next.open = t.mayLieOutside(previous)
-	return previous != nil && previous.text == next.text && t.lastBefore(next.id, anyText).text != next.text
+	if !next.user || next.text == 0 || next.twin != 0 || next.stamp > written {
+		return end
+	}
+	if held := t.lastBefore(next.id, anyText); held != nil && held.id >= block[0].id && held.text == next.text {
+		return end
+	}
+	// With more of the same insert after it, the turn has gone on. Otherwise the prompt was said last.
+	beyond, wanted := end+1, anyText
+	for beyond < len(t.marks) && t.marks[beyond].stamp.within(bulkPause, written) {
+		beyond, wanted = beyond+1, isPrompt
+	}
+	said := t.lastBefore(block[0].id, wanted)
+	restored := said != nil && said.text == next.text
+	if restored && !isFirst {
+		return beyond
+	}
+	for i := end; i < beyond; i++ {
+		t.marks[i].open = restored || t.mayLieOutside(said) // an excerpt may lack the first compaction
+	}
+	return end
 }

@@ -164,7 +164,9 @@ func (e excerpt) openUnsettledRuns(marks []mark, outside []seconds) {
 	for i := range marks {
 		m, last := &marks[i], i == len(marks)-1
 		unsettled = unsettled || twinMayBeOutside(m) || last && e.last < math.MaxInt64
-		if last || fresh(m) && fresh(&marks[i+1]) && marks[i+1].stamp > m.stamp+blockPace {
+		// A prompt with its own stamp can lie in the middle of a bulk insert.
+		beforeBulk := m.user && i+2 < len(marks) && marks[i+1].stamp.within(bulkPause, marks[i+2].stamp)
+		if last || fresh(m) && fresh(&marks[i+1]) && marks[i+1].stamp > m.stamp+blockPace && !beforeBulk {
 			for ; start <= i; start++ {
 				marks[start].open = marks[start].open || unsettled
 			}

@@ -236,14 +236,29 @@ func TestAPromptWrittenAgainJustAfterACompactionIsACopy(t *testing.T) {
 	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
 }
 
+// A second compaction in a turn can give back the stamp that the first took from the turn's prompt.
 func TestAPromptThatGetsItsOwnStampBackIsACopy(t *testing.T) {
-	p := newPlay(t, Current)
-	p.act("> one", "< 1", "> two", "< 2", "> three", "< 3", "compact automatic > four", "= output")
-	p.home.Exec("UPDATE messages SET active = 0, compacted = 1 WHERE content LIKE '[Your active task list%'")
-	p.home.Exec("UPDATE messages SET active = 0, compacted = 1 WHERE role = 'tool'")
-	p.act("compact automatic headless")
-	p.home.Exec("UPDATE messages SET timestamp = CAST(timestamp AS INTEGER) WHERE id = (SELECT max(id) FROM messages WHERE content = 'four')")
-	Equal(t, "history", historyOf(t, p.store, p.chat.Key), p.said)
+	for _, turn := range [][]string{{"= output"}, {"= output", "= more"}, {"< a remark", "= output"}} {
+		for _, second := range []string{"compact automatic headless", "compact automatic headless < 1"} {
+			for _, early := range []float64{0, 0.5} { // a platform's stamp is whole or fractional
+				p := newPlay(t, Current)
+				p.act("> one", "< 1", "> two", "< 2", "> three", "< 3", "compact automatic > four")
+				p.home.Exec("DELETE FROM messages WHERE id = (SELECT max(id) FROM messages)") // the task list
+				p.act(turn...)
+				p.act(second)
+				p.home.Exec(`UPDATE messages SET timestamp = CAST(timestamp AS INTEGER) - ?
+					WHERE id = (SELECT max(id) FROM messages WHERE content = 'four')`, early)
+				p.act("> five", "< 5")
+				Equal(t, fmt.Sprint("history after ", turn, second, early), historyOf(t, p.store, p.chat.Key), p.said)
+				Must(t, p.store.readConversation(t.Context(), p.chat.Key, func(r *reader, conv *conversation) error {
+					for seed := range uint64(20) {
+						compareWithWholeFamily(t, r, conv.current, rand.New(rand.NewPCG(seed, 0)))
+					}
+					return nil
+				}))
+			}
+		}
+	}
 }
 
 func TestBlockLongerThanABatch(t *testing.T) {

@@ -24,10 +24,7 @@ func (t *track) judge() {
 			i++
 			continue
 		}
-		end := blockEnd(marks, start, i)
-		if free > 0 && t.endsWithRestoredPrompt(start, end) {
-			end++
-		}
+		end := t.endPastRestoredPrompt(start, blockEnd(marks, start, i), free == 0)
 		t.judgeBlock(start, end, free == 0)
 		if end == len(marks) {
 			t.openBlock = marks[start].id
