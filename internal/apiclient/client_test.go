@@ -28,3 +28,22 @@ func TestAReplyIsWholeOrRefused(t *testing.T) {
 		Contains(t, err.Error(), "64 MiB")
 	}
 }
+
+func TestAServerThatDiesOnAKeptConnection(t *testing.T) {
+	for method, code := range map[string]string{http.MethodGet: problem.Unreachable, http.MethodPost: problem.OutcomeUnknown} {
+		server := httptest.NewUnstartedServer(nil)
+		server.Config.Handler = http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+			if r.URL.Path == "/die" {
+				_ = server.Listener.Close()
+				panic(http.ErrAbortHandler)
+			}
+		})
+		server.Start()
+		api := API{Name: "the server", URL: server.URL}
+		_, err := api.Call(t.Context(), time.Minute, http.MethodGet, "/", nil)
+		Must(t, err)
+		_, err = api.Call(t.Context(), time.Minute, method, "/die", nil)
+		Equal(t, method, problem.From(err).Code, code)
+		server.Close()
+	}
+}
