@@ -139,13 +139,18 @@ func (t *track) endPastRestoredPrompt(start, end int, isFirst bool) int {
 	if end == len(t.marks) {
 		return end
 	}
-	block, next, written := t.marks[start:end], &t.marks[end], seconds(0)
-	for _, m := range block {
+	block, next := t.marks[start:end], &t.marks[end]
+	if !next.user || next.text == 0 || next.twin != 0 {
+		return end
+	}
+	var written seconds
+	for _, m := range slices.Backward(block) {
 		if m.twin == 0 && !m.stamp.whole() {
 			written = m.stamp
+			break
 		}
 	}
-	if !next.user || next.text == 0 || next.twin != 0 || next.stamp > written {
+	if next.stamp > written {
 		return end
 	}
 	if held := t.lastBefore(next.id, anyText); held != nil && held.id >= block[0].id && held.text == next.text {

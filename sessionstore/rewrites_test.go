@@ -238,7 +238,7 @@ func TestAPromptWrittenAgainJustAfterACompactionIsACopy(t *testing.T) {
 
 // A second compaction in a turn can give back the stamp that the first took from the turn's prompt.
 func TestAPromptThatGetsItsOwnStampBackIsACopy(t *testing.T) {
-	for _, turn := range [][]string{{"= output"}, {"= output", "= more"}, {"< a remark", "= output"}} {
+	for _, turn := range [][]string{{}, {"= output"}, {"= output", "= more"}, {"< a remark", "= output"}} {
 		for _, second := range []string{"compact automatic headless", "compact automatic headless < 1"} {
 			for _, early := range []float64{0, 0.5} { // a platform's stamp is whole or fractional
 				p := newPlay(t, Current)

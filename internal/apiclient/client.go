@@ -126,7 +126,11 @@ func (a API) Open(ctx context.Context, method, path string, body any) (*http.Res
 	var sent atomic.Bool
 	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
 		// A read is tried again if a kept connection has died, and only its last try counts.
-		GetConn:      func(string) { sent.CompareAndSwap(method == http.MethodGet, false) },
+		GetConn: func(string) {
+			if method == http.MethodGet {
+				sent.Store(false)
+			}
+		},
 		WroteHeaders: func() { sent.Store(true) },
 	})
 	request, err := http.NewRequestWithContext(ctx, method, a.URL+path, &content)
